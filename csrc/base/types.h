@@ -1,0 +1,100 @@
+// MSL's data types as reflection reports them, and numbers on their way into them.
+#ifndef MC_BASE_TYPES_H
+#define MC_BASE_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MC_MAX_BUFFERS = 31, // also the count of [[threadgroup(n)]] slots
+    MC_MAX_GROUP_SIZE = 1024,
+    MC_MAX_THREADGROUP_MEMORY = 32768,
+    MC_SIMD_WIDTH = 32,
+};
+
+typedef enum {
+    MC_BOOL,
+    MC_INT8,
+    MC_UINT8,
+    MC_INT16,
+    MC_UINT16,
+    MC_INT32,
+    MC_UINT32,
+    MC_INT64,
+    MC_UINT64,
+    MC_FLOAT16,
+    MC_BFLOAT16,
+    MC_FLOAT32,
+    MC_FLOAT64,
+    MC_COMPLEX64, // an array's element only; kernels see float2
+    MC_RECORD,    // an array's element only: any structured dtype
+    MC_SCALAR_COUNT,
+} mc_scalar;
+
+typedef struct {
+    const char *msl_name;   // "uint"
+    const char *numpy_name; // "uint32"
+    uint8_t size;
+    char kind; // NumPy's letter: b, i, u, f, c or V
+} mc_scalar_traits;
+
+extern const mc_scalar_traits mc_scalars[MC_SCALAR_COUNT];
+
+// Knows MSL's names and their aliases, such as uint32_t. Returns MC_SCALAR_COUNT for others.
+mc_scalar mc_scalar_named(const char *name, size_t length);
+
+typedef enum {
+    MC_TYPE_VOID,
+    MC_TYPE_SCALAR, // also an enum or an atomic, as its underlying type
+    MC_TYPE_VECTOR, // `count` of `scalar`; `size` tells float3 from packed_float3
+    MC_TYPE_ARRAY,  // `count` of `element`; a matrix is an array of its columns
+    MC_TYPE_STRUCT, // `count` fields, which overlap in a union; none if they are unknown
+} mc_type_kind;
+
+typedef struct mc_type mc_type;
+
+typedef struct {
+    const char *name;
+    size_t offset;
+    const mc_type *type;
+} mc_field;
+
+struct mc_type {
+    mc_type_kind kind;
+    mc_scalar scalar;
+    size_t size;
+    size_t alignment;
+    size_t count;
+    const mc_type *element;
+    const mc_field *fields;
+};
+
+// One buffer parameter of a kernel.
+typedef struct {
+    const char *name;
+    const mc_type *type; // what it points or refers to
+    uint32_t index;      // n in [[buffer(n)]]
+    bool writable;
+    bool reference; // T& rather than T*
+} mc_parameter;
+
+// What a kernel takes.
+typedef struct {
+    const mc_parameter *parameters; // in order of index
+    size_t parameter_count;
+    uint32_t threadgroup_slots; // bit n: it has a [[threadgroup(n)]] parameter
+    uint32_t declared_max_group_size; // [[max_total_threads_per_threadgroup]], or 0
+    bool scalar_position; // it takes [[thread_position_in_grid]], and as a scalar
+} mc_signature;
+
+// A function constant, and a value for it in its own type.
+typedef struct {
+    const char *name;
+    uint32_t index;
+    mc_scalar scalar;
+    uint32_t width; // 1 to 4
+    _Alignas(8) uint8_t value[32];
+} mc_constant;
+
+#endif

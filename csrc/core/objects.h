@@ -1,0 +1,252 @@
+// The records that the core shares with its back ends.
+//
+// The core makes and frees them and counts their references, under the host's lock. A back end
+// reads them, and writes only the fields marked "back end". A batch keeps all that it names alive
+// and unchanged until it is finished, so a back end's own threads may read it without the lock.
+#ifndef MC_CORE_OBJECTS_H
+#define MC_CORE_OBJECTS_H
+
+#include "base/number.h"
+#include "base/source.h"
+#include "base/types.h"
+
+typedef struct mc_backend mc_backend;
+typedef struct mc_graph mc_graph;
+
+typedef struct {
+    char name[128];
+    char architecture[64];
+    uint32_t simd_width;
+    uint32_t max_group_size;
+    uint32_t max_group_extent[3];
+    uint32_t max_threadgroup_memory;
+    uint32_t internal_threadgroup_memory; // the limit for a source marked `internal`
+    uint32_t compute_units;               // multiprocessors or worker threads; 0 if unknown
+    uint32_t generation;                  // Apple family or compute capability (90); else 0
+    uint32_t scalars;                     // bit n: mc_scalar n is supported
+    uint64_t max_buffer_bytes;
+    uint64_t total_memory;
+    bool unified_memory;
+    bool serial_threads; // threads run one after another, so one should loop over many elements
+    bool simd_reductions;
+    bool simd_matrices;
+} mc_device_info;
+
+typedef struct {
+    const mc_backend *backend;
+    int ordinal;
+    mc_device_info info; // back end
+    void *native;        // back end
+    struct mc_pool *pool;
+    struct mc_queue *queue;
+    struct mc_library *libraries; // memoised, newest first
+    bool lost_to_fork;
+} mc_device;
+
+// Memory as a back end hands it out.
+typedef struct {
+    void *handle; // the device address, or the MTLBuffer
+    void *host;   // the same bytes for the host, or NULL
+    size_t size;
+} mc_block;
+
+// The memory behind a Buffer and all its views.
+typedef struct mc_storage {
+    mc_device *device;
+    mc_block block; // may be reused, in queue order, once `users` is 0
+    size_t size;    // as asked for; the block may be larger
+    size_t users;   // Buffers, and commands that are not yet submitted
+    size_t references;
+    uint64_t last_use;  // the serial of the last batch that touches the block
+    bool imported;      // the memory belongs to `owner`
+    bool host_visible;  // allocated so
+    size_t host_shares; // NumPy arrays that can see it
+    bool exported;      // another library may have work queued on it
+    void *owner;
+    void (*release_owner)(void *owner);
+    struct mc_damage *damage; // set while failed work was the last to write here
+    struct mc_storage *next;
+} mc_storage;
+
+typedef struct mc_library {
+    mc_device *device;
+    mc_source source;
+    const char *const *kernel_names; // back end
+    size_t kernel_count;             // back end
+    void *native;                    // back end
+    mc_arena arena;                  // for the back end, during `compile` only
+    mc_digest key;
+    bool verified;
+    size_t references;
+    struct mc_kernel *kernels;
+    struct mc_library *next;
+} mc_library;
+
+// Lives as long as its library.
+typedef struct mc_kernel {
+    mc_library *library;
+    const char *name;
+    const mc_constant *constants; // those that were set, in order of index
+    size_t constant_count;
+    mc_signature signature;             // back end
+    uint32_t max_group_size;            // back end
+    uint32_t static_threadgroup_memory; // back end
+    void *native;                       // back end
+    mc_arena arena;                     // for the back end, during `build` only
+    struct mc_kernel *next;
+} mc_kernel;
+
+enum {
+    MC_READS = 1,
+    MC_WRITES = 2,
+    MC_REPLACES = 4, // with MC_WRITES: every element of the view is stored, whatever it held
+    MC_SPARSE = 8,   // the view has gaps between `offset` and `offset + size`
+};
+
+// With a storage, `size` bytes of it. Without, `size` bytes of the command's values, at an offset
+// that is a multiple of 16 and zero-padded to the next one; or, if `size` is 0, a null buffer.
+typedef struct {
+    mc_storage *storage;
+    size_t offset;
+    size_t size;
+    unsigned access;
+} mc_argument;
+
+enum { MC_MAX_VALUE_BYTES = 3584 }; // a command's values together; more go through a buffer
+
+typedef struct {
+    uint32_t threads[3]; // none is 0; groups at the far edges may be partial
+    uint32_t group_size[3];
+    uint32_t groups[3];
+    bool whole_groups; // threads == groups * group_size
+} mc_grid;
+
+// Row-major C = alpha * op(A) * op(B) + beta * C, for arguments A, B, C. Strides count elements.
+typedef struct {
+    mc_scalar scalar;
+    bool transpose_a, transpose_b;
+    uint64_t m, n, k, batch; // none is 0
+    uint64_t row_stride[3];
+    uint64_t batch_stride[3];
+    double alpha, beta;
+} mc_gemm;
+
+// A place in a command's values that a graph's Param fills at each replay.
+typedef struct {
+    uint32_t param;
+    uint32_t offset;
+    mc_scalar scalar;
+    uint64_t steps; // how far the Param has advanced within one repeat
+} mc_patch;
+
+typedef struct {
+    mc_number start, step;
+    uint64_t steps_per_repeat;
+} mc_param_value;
+
+typedef enum {
+    MC_COMMAND_DISPATCH, // one argument for each parameter of the signature
+    MC_COMMAND_COPY,     // argument 0 to argument 1
+    MC_COMMAND_FILL,     // argument 0 with `fill`
+    MC_COMMAND_GEMM,
+    MC_COMMAND_REPLAY,  // never inside a graph, because nested graphs are flattened
+    MC_COMMAND_DISCARD, // argument 0 is newly allocated; sent only if the back end `tracks_writes`
+} mc_command_kind;
+
+// Immutable once encoded. Copies and fills are never empty and never overlap, and their offsets
+// and sizes are multiples of 4.
+typedef struct {
+    mc_command_kind kind;
+    size_t references;
+    mc_argument *arguments;
+    size_t argument_count;
+    uint8_t *values;
+    size_t value_size;
+    mc_patch *patches; // only inside a graph
+    size_t patch_count;
+    struct mc_alarm *alarm;
+    union {
+        struct {
+            mc_kernel *kernel;
+            void *variant; // back end, in `prepare`; must live as long as the kernel
+            mc_grid grid;
+            uint16_t threadgroup_units[MC_MAX_BUFFERS]; // each slot's size, in 16-byte units
+        } dispatch;
+        uint8_t fill;
+        mc_gemm gemm;
+        struct {
+            mc_graph *graph;
+            uint64_t first, count; // the repeats to run, numbered from the start of the run
+            mc_param_value *params;
+        } replay;
+    };
+} mc_command;
+
+// What a command must wait for. Running everything in order is always right.
+typedef enum {
+    MC_AFTER_ALL,      // everything before it
+    MC_AFTER_PREVIOUS, // the command before it: the next launch of one call in concurrent()
+    MC_CONCURRENT,     // only what came before the last MC_AFTER_ALL command
+} mc_order;
+
+typedef struct {
+    mc_command *command;
+    mc_order order;
+} mc_entry;
+
+typedef struct {
+    mc_entry *entries;
+    size_t count;
+    size_t capacity;
+} mc_list;
+
+struct mc_graph {
+    mc_device *device;
+    mc_list list;
+    bool indirect; // the user asked for a Metal indirect command buffer
+    void *native;  // back end
+    size_t references;
+    struct mc_param *params;
+    size_t param_count;
+    uint64_t execute_count;
+};
+
+// One submission: a loose launch, or all or part of a command buffer. It starts after every
+// earlier batch has ended.
+typedef struct mc_batch {
+    mc_list list; // may be empty if `timed`
+    uint64_t serial; // 1, 2, 3... on each device
+    bool timed;      // wants timestamps that cover its own work alone
+    bool fenced;     // `wait` may be called on it
+    void *native;    // back end
+    // Back end, by the time that `finish` returns.
+    double start_time, end_time; // seconds on the device's clock
+    mc_error error;
+    size_t failed_entry; // with an error: the entries before this one completed; 0 if unknown
+    // The core's own.
+    size_t references;
+    size_t weight, bytes;
+    bool finished;
+    struct mc_batch *next;
+} mc_batch;
+
+// A dispatch's values for repeat number `repeat` of a replay, with its Params filled in. Returns
+// command->values if it has none, else `scratch`, which holds MC_MAX_VALUE_BYTES. Needs no lock.
+static inline const uint8_t *mc_command_values(const mc_command *command,
+                                               const mc_param_value *params, uint64_t repeat,
+                                               uint8_t *scratch) {
+    if (command->patch_count == 0) {
+        return command->values;
+    }
+    __builtin_memcpy(scratch, command->values, command->value_size);
+    for (size_t i = 0; i < command->patch_count; i++) {
+        const mc_patch *patch = &command->patches[i];
+        const mc_param_value *param = &params[patch->param];
+        uint64_t steps = repeat * param->steps_per_repeat + patch->steps;
+        mc_number_store(mc_number_advance(param->start, param->step, steps), patch->scalar,
+                        scratch + patch->offset);
+    }
+    return scratch;
+}
+
+#endif

@@ -1,0 +1,49 @@
+// The MSL front end: source -> tokens -> declarations -> C++17 for one kernel.
+//
+// It keeps no state outside a unit, and a parsed unit is read-only, so threads may share one.
+#ifndef MC_MSL_MSL_H
+#define MC_MSL_MSL_H
+
+#include "base/source.h"
+#include "base/types.h"
+
+typedef enum {
+    MC_MSL_CPU,  // defines __MTLCOMPUTE_CPU__
+    MC_MSL_CUDA, // defines __MTLCOMPUTE_CUDA__
+} mc_msl_target;
+
+typedef struct mc_msl_unit mc_msl_unit;
+
+// Preprocesses and parses. Includes are read into `source`, which must outlive the unit.
+mc_msl_unit *mc_msl_parse(mc_source *source, mc_msl_target target, mc_error *error);
+void mc_msl_free(mc_msl_unit *unit);
+
+// Host names in source order. The unit owns what these two return.
+const char *const *mc_msl_kernel_names(const mc_msl_unit *unit, size_t *count);
+const mc_constant *mc_msl_constants(const mc_msl_unit *unit, size_t *count);
+
+// Writes a translation unit that holds `kernel` and the declarations that it reaches: the
+// #includes of the mc/ headers that those need, the user's code in namespace msl, the struct
+// msl::mc_kernel (see mc/kernel.h) and the reflection table. A back end appends its entry point.
+// *buffer_count is the length that the signature's parameter list will have.
+//
+// With `kernel` NULL it writes every declaration and no mc_kernel, for a syntax check.
+bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
+                  size_t constant_count, mc_text *code, size_t *buffer_count, mc_error *error);
+
+// The extern "C" constant in which the C++ compiler reports the kernel's types. It is plain data
+// without pointers, and starts with its own size as a uint32_t.
+#define MC_MSL_REFLECTION_SYMBOL "mc_reflection"
+
+// Decodes that table, allocating from `arena`.
+bool mc_msl_reflect(const void *table, size_t size, mc_arena *arena, mc_signature *signature,
+                    mc_error *error);
+
+// Of every header under mc/, for cache keys.
+bool mc_msl_headers_digest(mc_digest *digest, mc_error *error);
+
+// Turns the log of g++, clang, NVRTC or Apple's compiler into an MC_ERROR_COMPILE that shows the
+// user's file, line and text, following #line. Needs no unit. Always returns false.
+bool mc_msl_explain(const mc_source *source, const char *log, mc_error *error);
+
+#endif
