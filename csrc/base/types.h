@@ -83,9 +83,9 @@ typedef struct {
 typedef struct {
     const mc_parameter *parameters; // in order of index
     size_t parameter_count;
-    uint32_t threadgroup_slots; // bit n: it has a [[threadgroup(n)]] parameter
+    uint32_t threadgroup_slots;       // bit n: it has a [[threadgroup(n)]] parameter
     uint32_t declared_max_group_size; // [[max_total_threads_per_threadgroup]], or 0
-    bool scalar_position; // it takes [[thread_position_in_grid]], and as a scalar
+    bool scalar_position;             // it takes [[thread_position_in_grid]], and as a scalar
 } mc_signature;
 
 // A function constant, and a value for it in its own type.

@@ -214,7 +214,7 @@ struct mc_graph {
 // One submission: a loose launch, or all or part of a command buffer. It starts after every
 // earlier batch has ended.
 typedef struct mc_batch {
-    mc_list list; // may be empty if `timed`
+    mc_list list;    // may be empty if `timed`
     uint64_t serial; // 1, 2, 3... on each device
     bool timed;      // wants timestamps that cover its own work alone
     bool fenced;     // `wait` may be called on it

@@ -1,0 +1,68 @@
+#include "base/memory.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct mc_arena_chunk {
+    struct mc_arena_chunk *previous;
+    size_t used, capacity;
+    _Alignas(max_align_t) unsigned char data[];
+};
+
+enum { SMALLEST_CHUNK = 1 << 10, LARGEST_CHUNK = 1 << 20 };
+
+static void *require(void *pointer) {
+    if (!pointer) {
+        (void)fputs("mtlcompute: out of memory\n", stderr);
+        abort();
+    }
+    return pointer;
+}
+
+void *mc_alloc(size_t size) { return require(calloc(1, size ? size : 1)); }
+
+void *mc_realloc(void *pointer, size_t size) { return require(realloc(pointer, size ? size : 1)); }
+
+char *mc_strdup(const char *string) { return require(strdup(string)); }
+
+void *mc_arena_alloc(mc_arena *arena, size_t size) {
+    if (size > SIZE_MAX / 2) {
+        return NULL;
+    }
+    size = MC_ROUND_UP(size, _Alignof(max_align_t));
+    struct mc_arena_chunk *chunk = arena->chunk;
+    if (!chunk || chunk->capacity - chunk->used < size) {
+        size_t usual = MC_MIN(arena->total + SMALLEST_CHUNK, (size_t)LARGEST_CHUNK);
+        size_t capacity = MC_MAX(size, usual);
+        chunk = calloc(1, sizeof *chunk + capacity);
+        if (!chunk) {
+            return NULL;
+        }
+        chunk->previous = arena->chunk;
+        chunk->capacity = capacity;
+        arena->chunk = chunk;
+        arena->total += capacity;
+    }
+    void *pointer = chunk->data + chunk->used;
+    chunk->used += size;
+    return pointer;
+}
+
+char *mc_arena_string(mc_arena *arena, const char *text, size_t length) {
+    char *copy = mc_arena_alloc(arena, length + 1);
+    if (copy && length) {
+        memcpy(copy, text, length);
+    }
+    return copy;
+}
+
+void mc_arena_free(mc_arena *arena) {
+    while (arena->chunk) {
+        struct mc_arena_chunk *previous = arena->chunk->previous;
+        free(arena->chunk);
+        arena->chunk = previous;
+    }
+    arena->total = 0;
+}
