@@ -1,0 +1,173 @@
+// Vectors and packed vectors: layout, constructors and conversions.
+#ifndef __MC_VALUE_VECTOR_H
+#define __MC_VALUE_VECTOR_H
+
+#include <mc/value/float16.h>
+
+// Kernels cast under-aligned pointers to vectors, and x86 faults on those in its aligned moves.
+// Layout needs the alignment, so have the assembler use the unaligned moves, which are as fast.
+// clang does the same under -fmax-type-align, for a class that only inherits its alignment.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__CUDACC_RTC__)
+#define __MC_REPLACE(aligned, unaligned)                                                           \
+    ".macro " #aligned " operands:vararg\n" #unaligned " \\operands\n.endm\n"
+asm(__MC_REPLACE(movaps, movups) __MC_REPLACE(movapd, movupd) __MC_REPLACE(movdqa, movdqu));
+asm(__MC_REPLACE(vmovaps, vmovups) __MC_REPLACE(vmovapd, vmovupd) __MC_REPLACE(vmovdqa, vmovdqu));
+asm(__MC_REPLACE(vmovdqa32, vmovdqu32) __MC_REPLACE(vmovdqa64, vmovdqu64));
+#undef __MC_REPLACE
+#endif
+
+namespace mc {
+
+template <int N> constexpr int padded_width = N <= 2 ? N : 2 * padded_width<(N + 1) / 2>;
+template <> inline constexpr int padded_width<1> = 1;
+
+// Lane I of the values laid end to end.
+template <class T, int I, class First, class... Rest>
+__MC_INLINE constexpr T lane_among(const First &first, const Rest &...rest) {
+    if constexpr (I >= shape<First>::width)
+        return lane_among<T, I - shape<First>::width>(rest...);
+    else if constexpr (shape<First>::is_vector)
+        return T(first[I]);
+    else
+        return T(first);
+}
+
+// Converts a whole vector at once, where `exists`.
+template <class To, class From, int N, class = void> struct bulk_conversion {
+    static constexpr bool exists = false;
+};
+
+#if defined(__F16C__) && !defined(__MC_HAS_FP16)
+template <int N> struct bulk_conversion<float, half, N, when<N == 4 || N == 8, void>> {
+    static constexpr bool exists = true;
+    template <class To, class From> static __MC_INLINE To convert(const From &from) {
+        typedef short halves __attribute__((vector_size(16)));
+        typedef long pair __attribute__((vector_size(16)));
+        if constexpr (N == 4)
+            return bit_cast<To>(__builtin_ia32_vcvtph2ps(halves(pair{bit_cast<long>(from), 0})));
+        else
+            return bit_cast<To>(__builtin_ia32_vcvtph2ps256(bit_cast<halves>(from)));
+    }
+};
+
+template <int N> struct bulk_conversion<half, float, N, when<N == 4 || N == 8, void>> {
+    static constexpr bool exists = true;
+    template <class To, class From> static __MC_INLINE To convert(const From &from) {
+        typedef float four __attribute__((vector_size(16)));
+        typedef float eight __attribute__((vector_size(32)));
+        typedef long pair __attribute__((vector_size(16)));
+        if constexpr (N == 4)
+            return bit_cast<To>(pair(__builtin_ia32_vcvtps2ph(bit_cast<four>(from), 0))[0]);
+        else
+            return bit_cast<To>(__builtin_ia32_vcvtps2ph256(bit_cast<eight>(from), 0));
+    }
+};
+#endif
+
+namespace value {
+
+template <class T, int N, int Alignment> struct alignas(Alignment) lanes {
+    T elements[N];
+};
+// clang-format off
+template <class T, int Alignment> struct alignas(Alignment) lanes<T, 2, Alignment> {
+    union { T x, r; };
+    union { T y, g; };
+};
+template <class T, int Alignment> struct alignas(Alignment) lanes<T, 3, Alignment> {
+    union { T x, r; };
+    union { T y, g; };
+    union { T z, b; };
+};
+template <class T, int Alignment> struct alignas(Alignment) lanes<T, 4, Alignment> {
+    union { T x, r; };
+    union { T y, g; };
+    union { T z, b; };
+    union { T w, a; };
+};
+// clang-format on
+
+template <class T, int N, bool Packed>
+using lanes_of = lanes<T, N, sizeof(T) * (Packed ? 1 : padded_width<N>)>;
+
+template <class T, int N, bool Packed> struct vec : lanes_of<T, N, Packed> {
+    vec() = default;
+
+    __MC_INLINE constexpr vec(T all) : vec(indices_to<N>(), all) {}
+    template <class S, when<is_scalar<S>> = 0>
+    __MC_INLINE constexpr vec(S all) : vec(indices_to<N>(), T(all)) {}
+
+    // From scalars and shorter vectors, in any mix.
+    template <class A, class B, class... Rest,
+              when<(shape<A>::width + shape<B>::width + (0 + ... + shape<Rest>::width)) == N &&
+                   !same<A, indices_to<N>>> = 0>
+    __MC_INLINE constexpr vec(A a, B b, Rest... rest)
+        : storage(join(indices_to<N>(), a, b, rest...)) {}
+
+    __MC_INLINE constexpr vec(const vec<T, N, !Packed> &other)
+        : storage(join(indices_to<N>(), other)) {}
+    template <class V,
+              when<shape<V>::is_vector && shape<V>::width == N && !same<scalar_of<V>, T>> = 0>
+    __MC_INLINE explicit constexpr vec(V other) : storage(convert(value_of<V>(other))) {}
+
+    __MC_INLINE constexpr const T &operator[](int i) const {
+        if constexpr (N == 1 || N > 4) {
+            return this->elements[i];
+        } else {
+            if (!__builtin_is_constant_evaluated())
+                return reinterpret_cast<const T *>(this)[i];
+            if constexpr (N > 3)
+                if (i == 3)
+                    return this->w;
+            if constexpr (N > 2)
+                if (i == 2)
+                    return this->z;
+            return i == 1 ? this->y : this->x;
+        }
+    }
+    __MC_INLINE constexpr T &operator[](int i) {
+        return const_cast<T &>(static_cast<const vec &>(*this)[i]);
+    }
+
+    // For `volatile threadgroup float4 *`. As templates, these leave the class trivially copyable.
+    template <class = void> __MC_INLINE vec(const volatile vec &other) {
+        for (int i = 0; i < N; i++)
+            (*this)[i] = T(reinterpret_cast<const volatile T *>(&other)[i]);
+    }
+    template <class = void> __MC_INLINE void operator=(const vec &other) volatile {
+        for (int i = 0; i < N; i++)
+            reinterpret_cast<volatile T *>(this)[i] = other[i];
+    }
+    template <class V, when<same<V, vec>> = 0>
+    __MC_INLINE void operator=(const volatile V &other) volatile {
+        *this = vec(other);
+    }
+
+private:
+    using storage = lanes_of<T, N, Packed>;
+
+    template <int... I>
+    __MC_INLINE constexpr vec(indices<I...>, T all) : storage{((void)I, all)...} {}
+
+    template <int... I, class... Parts>
+    static __MC_INLINE constexpr storage join(indices<I...>, const Parts &...parts) {
+        if constexpr (sizeof...(Parts) == N && (is_scalar<Parts> && ...))
+            return {T(parts)...};
+        else if constexpr (sizeof...(Parts) == 1)
+            return {T((parts, ...)[I])...};
+        else
+            return {lane_among<T, I>(parts...)...};
+    }
+
+    template <class U> static __MC_INLINE constexpr storage convert(const vec<U, N> &other) {
+        if constexpr (bulk_conversion<T, U, N>::exists)
+            if (!__builtin_is_constant_evaluated())
+                return bulk_conversion<T, U, N>::template convert<storage>(other);
+        return join(indices_to<N>(), other);
+    }
+};
+
+} // namespace value
+} // namespace mc
+
+#endif
