@@ -43,8 +43,7 @@
 #include <mc/value/hooks.h>
 #include <mc/value/operators.h>
 
-// These names are both global and in namespace metal.
-namespace mc::names {
+namespace msl {
 
 using uchar = unsigned char;
 using ushort = unsigned short;
@@ -94,15 +93,9 @@ template <class To, class From> __MC_INLINE constexpr To as_type(From x) {
     return __builtin_bit_cast(To, x);
 }
 
-} // namespace mc::names
-
-namespace msl {
-
-using namespace mc::names;
-
 namespace metal {
 
-using namespace mc::names;
+using namespace msl; // for `metal::float4` and `metal::as_type`
 
 template <class T, int N> using vec = mc::vec<T, N>;
 template <class T, int N> using packed_vec = mc::vec<T, N, true>;

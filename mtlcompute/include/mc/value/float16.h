@@ -113,7 +113,7 @@ template <class Format> struct float16_arm {
 template <class Format> struct float16 : float16_arm<Format> {
     float16() = default;
     template <class T, when<is_scalar<T>> = 0>
-    __MC_INLINE constexpr float16(T x) : float16_arm<Format>(Format(), round(value_of<T>(x))) {}
+    __MC_INLINE constexpr float16(T x) : float16_arm<Format>(Format(), round(x)) {}
     __MC_INLINE constexpr float16(float x) : float16_arm<Format>(Format(), Format::narrow(x)) {}
     __MC_INLINE constexpr float16(float16_arm<Format> x) : float16_arm<Format>(x) {}
 
