@@ -39,6 +39,7 @@ typedef struct {
     void *native;        // back end
     struct mc_pool *pool;
     struct mc_queue *queue;
+    struct mc_alarm *spare_alarms;
     struct mc_library *libraries; // memoised, newest first
     bool lost_to_fork;
 } mc_device;
@@ -65,7 +66,6 @@ typedef struct mc_storage {
     void *owner;
     void (*release_owner)(void *owner);
     struct mc_damage *damage; // set while failed work was the last to write here
-    struct mc_storage *next;
 } mc_storage;
 
 typedef struct mc_library {
@@ -133,7 +133,8 @@ typedef struct {
 
 // A place in a command's values that a graph's Param fills at each replay.
 typedef struct {
-    uint32_t param;
+    struct mc_param *spec;
+    uint32_t param; // its place in the graph's table
     uint32_t offset;
     mc_scalar scalar;
     uint64_t steps; // how far the Param has advanced within one repeat
@@ -206,7 +207,7 @@ struct mc_graph {
     bool indirect; // the user asked for a Metal indirect command buffer
     void *native;  // back end
     size_t references;
-    struct mc_param *params;
+    struct mc_graph_param *params;
     size_t param_count;
     uint64_t execute_count;
 };
@@ -225,8 +226,8 @@ typedef struct mc_batch {
     size_t failed_entry; // with an error: the entries before this one completed; 0 if unknown
     // The core's own.
     size_t references;
-    size_t weight, bytes;
-    bool finished;
+    size_t weight;
+    struct mc_ticket *ticket;
     struct mc_batch *next;
 } mc_batch;
 

@@ -1,0 +1,152 @@
+#include "core/command.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/alarm.h"
+#include "core/graph.h"
+#include "core/library.h"
+#include "core/storage.h"
+
+mc_param *mc_param_new(const char *name, mc_number step) {
+    size_t size = strlen(name) + 1;
+    mc_param *param = mc_alloc(sizeof *param + size);
+    param->references = 1;
+    param->step = step;
+    memcpy(param->name, name, size);
+    return param;
+}
+
+void mc_param_release(mc_param *param) {
+    if (--param->references == 0) {
+        free(param);
+    }
+}
+
+static void *place(uint8_t **cursor, const void *data, size_t size) {
+    void *start = *cursor;
+    if (size) {
+        memcpy(start, data, size);
+    }
+    *cursor += MC_ROUND_UP(size, 16);
+    return start;
+}
+
+// One allocation holds the command and its arrays.
+mc_command *mc_command_new(mc_command_kind kind, const mc_argument *arguments, size_t count,
+                           const mc_values *values) {
+    static const mc_values NONE;
+    values = values ? values : &NONE;
+    size_t header = MC_ROUND_UP(sizeof(mc_command), 16);
+    size_t argument_bytes = count * sizeof *arguments;
+    size_t patch_bytes = values->patch_count * sizeof *values->patches;
+    mc_command *command =
+        mc_realloc(NULL, header + MC_ROUND_UP(values->size, 16) + MC_ROUND_UP(argument_bytes, 16) +
+                             MC_ROUND_UP(patch_bytes, 16));
+    *command = (mc_command){.kind = kind,
+                            .references = 1,
+                            .argument_count = count,
+                            .value_size = values->size,
+                            .patch_count = values->patch_count};
+    uint8_t *cursor = (uint8_t *)command + header;
+    command->values = place(&cursor, values->bytes, values->size);
+    command->arguments = place(&cursor, arguments, argument_bytes);
+    command->patches = place(&cursor, values->patches, patch_bytes);
+    for (size_t i = 0; i < count; i++) {
+        if (arguments[i].storage) {
+            mc_storage_retain(arguments[i].storage);
+        }
+    }
+    for (size_t i = 0; i < values->patch_count; i++) {
+        values->patches[i].spec->references++;
+    }
+    return command;
+}
+
+mc_command *mc_command_clone_dispatch(const mc_command *dispatch) {
+    mc_values values = {dispatch->values, dispatch->value_size, dispatch->patches,
+                        dispatch->patch_count};
+    mc_command *clone =
+        mc_command_new(MC_COMMAND_DISPATCH, dispatch->arguments, dispatch->argument_count, &values);
+    clone->dispatch = dispatch->dispatch;
+    clone->dispatch.kernel->library->references++;
+    clone->alarm = mc_alarm_retain(dispatch->alarm);
+    return clone;
+}
+
+mc_command *mc_command_new_replay(mc_graph *graph, const mc_param_value *params, uint64_t first,
+                                  uint64_t count) {
+    mc_values values = {(uint8_t *)params, graph->param_count * sizeof *params, NULL, 0};
+    mc_command *command = mc_command_new(MC_COMMAND_REPLAY, NULL, 0, &values);
+    command->replay.graph = graph;
+    command->replay.first = first;
+    command->replay.count = count;
+    command->replay.params = (mc_param_value *)command->values;
+    graph->references++;
+    return command;
+}
+
+void mc_command_release(mc_command *command) {
+    if (--command->references > 0) {
+        return;
+    }
+    for (size_t i = 0; i < command->argument_count; i++) {
+        if (command->arguments[i].storage) {
+            mc_storage_release(command->arguments[i].storage);
+        }
+    }
+    for (size_t i = 0; i < command->patch_count; i++) {
+        mc_param_release(command->patches[i].spec);
+    }
+    mc_alarm_release(command->alarm);
+    if (command->kind == MC_COMMAND_DISPATCH) {
+        mc_library_release(command->dispatch.kernel->library);
+    } else if (command->kind == MC_COMMAND_REPLAY) {
+        mc_graph_release(command->replay.graph);
+    }
+    free(command);
+}
+
+bool mc_list_reserve(mc_list *list, size_t count, mc_error *error) {
+    if (count <= list->capacity) {
+        return true;
+    }
+    size_t capacity = MC_MAX(count, 2 * list->capacity);
+    mc_entry *entries = realloc(list->entries, capacity * sizeof *entries);
+    if (!entries) {
+        return mc_fail(error, MC_ERROR_MEMORY, "out of host memory for %zu commands", count);
+    }
+    list->entries = entries;
+    list->capacity = capacity;
+    return true;
+}
+
+bool mc_list_add(mc_list *list, mc_command *command, mc_order order, mc_error *error) {
+    if (!mc_list_reserve(list, list->count + 1, error)) {
+        mc_command_release(command);
+        return false;
+    }
+    for (size_t i = 0; i < command->argument_count; i++) {
+        if (command->arguments[i].storage) {
+            mc_storage_use(command->arguments[i].storage);
+        }
+    }
+    list->entries[list->count++] = (mc_entry){command, order};
+    return true;
+}
+
+void mc_list_truncate(mc_list *list, size_t count) {
+    while (list->count > count) {
+        mc_command *command = list->entries[--list->count].command;
+        for (size_t i = 0; i < command->argument_count; i++) {
+            mc_storage_unuse(command->arguments[i].storage);
+        }
+        mc_command_release(command);
+    }
+}
+
+void mc_list_free(mc_list *list) {
+    mc_list_truncate(list, 0);
+    free(list->entries);
+    *list = (mc_list){0};
+}

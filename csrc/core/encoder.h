@@ -1,0 +1,36 @@
+// Where a thread's launches go: into its innermost open block, or else straight to the queue.
+#ifndef MC_CORE_ENCODER_H
+#define MC_CORE_ENCODER_H
+
+#include "core/graph.h"
+#include "core/queue.h"
+
+typedef enum {
+    MC_SCOPE_COMMAND_BUFFER,
+    MC_SCOPE_RECORD,
+    MC_SCOPE_CONCURRENT,
+    MC_SCOPE_CALL, // several launches that concurrent() must keep in order
+} mc_scope_kind;
+
+typedef struct mc_scope mc_scope;
+
+// `graph` is the graph to fill, for MC_SCOPE_RECORD only.
+mc_scope *mc_scope_enter(mc_device *device, mc_scope_kind kind, mc_graph *graph, mc_error *error);
+// Fails unless this is the thread's innermost block on its device.
+bool mc_scope_check_innermost(const mc_scope *scope, mc_error *error);
+// Ends and frees an innermost scope. Without `commit`, what it encoded is dropped.
+bool mc_scope_exit(mc_scope *scope, bool commit, mc_error *error);
+// A new reference to the ticket that will time this thread's launches, or NULL while recording.
+mc_ticket *mc_encoder_ticket(const mc_device *device);
+
+bool mc_encoder_is_open(const mc_device *device);
+// Fails inside a block. `action` completes "cannot ...".
+bool mc_encoder_forbid(const mc_device *device, const char *action, mc_error *error);
+
+// Issues the launches of one call. The list stays the caller's.
+bool mc_encode(mc_device *device, const mc_list *call, mc_error *error);
+// *ticket is as from mc_encoder_ticket, or the run's own outside any block.
+bool mc_encode_graph(mc_graph *graph, const mc_assignment *assignments, size_t count,
+                     uint64_t repeat, mc_ticket **ticket, mc_error *error);
+
+#endif

@@ -1,0 +1,76 @@
+#include "core/view.h"
+
+int64_t mc_view_count(const mc_view *view) {
+    int64_t count = 1;
+    for (int axis = 0; axis < view->ndim; axis++) {
+        count *= view->shape[axis];
+    }
+    return count;
+}
+
+bool mc_view_is_contiguous(const mc_view *view) {
+    int64_t expected = (int64_t)view->itemsize;
+    bool contiguous = true;
+    for (int axis = view->ndim - 1; axis >= 0; axis--) {
+        contiguous &= view->shape[axis] == 1 || view->strides[axis] == expected;
+        expected *= view->shape[axis];
+    }
+    return contiguous || expected == 0;
+}
+
+bool mc_view_pack(mc_view *view, size_t *size, mc_error *error) {
+    int64_t stride = (int64_t)view->itemsize;
+    bool empty = false;
+    for (int axis = view->ndim - 1; axis >= 0; axis--) {
+        view->strides[axis] = stride;
+        empty |= view->shape[axis] == 0;
+        if (__builtin_mul_overflow(stride, MC_MAX(view->shape[axis], 1), &stride)) {
+            mc_text shape = {0};
+            mc_text_add_shape(&shape, view->shape, view->ndim);
+            mc_fail(error, MC_ERROR_MEMORY, "cannot allocate a buffer of shape %s: it is too large",
+                    mc_text_string(&shape));
+            mc_text_free(&shape);
+            return false;
+        }
+    }
+    view->offset = 0;
+    *size = empty ? 0 : (size_t)stride;
+    return true;
+}
+
+mc_argument mc_view_argument(const mc_view *view, unsigned access) {
+    int64_t low = 0, high = (int64_t)view->itemsize, bytes = (int64_t)view->itemsize;
+    for (int axis = 0; axis < view->ndim; axis++) {
+        int64_t reach = (view->shape[axis] - 1) * view->strides[axis];
+        *(reach < 0 ? &low : &high) += reach;
+        bytes *= view->shape[axis];
+    }
+    if (bytes == 0) {
+        return (mc_argument){view->storage, 0, 0, access};
+    }
+    return (mc_argument){view->storage, view->offset + (size_t)low, (size_t)(high - low),
+                         bytes < high - low ? access | MC_SPARSE : access};
+}
+
+bool mc_views_coincide(const mc_view *a, const mc_view *b) {
+    if (a->storage != b->storage || a->offset != b->offset || a->itemsize != b->itemsize) {
+        return false;
+    }
+    // Axes line up from the last, as in broadcasting.
+    for (int i = a->ndim - 1, j = b->ndim - 1; i >= 0 || j >= 0; i--, j--) {
+        int64_t extent = i >= 0 ? a->shape[i] : 1;
+        if (extent != (j >= 0 ? b->shape[j] : 1) ||
+            (extent > 1 && a->strides[i] != b->strides[j])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void mc_text_add_shape(mc_text *text, const int64_t *shape, int ndim) {
+    mc_text_add(text, "(");
+    for (int axis = 0; axis < ndim; axis++) {
+        mc_text_printf(text, "%s%lld", axis ? ", " : "", (long long)shape[axis]);
+    }
+    mc_text_add(text, ndim == 1 ? ",)" : ")");
+}
