@@ -1,0 +1,246 @@
+#include "backends/cuda/compiler.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/cuda/libraries.h"
+#include "base/cache.h"
+#include "base/host.h"
+#include "msl/msl.h"
+
+enum { NVRTC_SUCCESS = 0, NVRTC_ERROR_COMPILATION = 6 };
+enum { MAX_ARCHITECTURES = 128, MAX_OPTIONS = 16 };
+
+#define NVRTC_FUNCTIONS(F)                                                                         \
+    F(const char *, nvrtcGetErrorString, int)                                                      \
+    F(int, nvrtcVersion, int *, int *)                                                             \
+    F(int, nvrtcGetNumSupportedArchs, int *)                                                       \
+    F(int, nvrtcGetSupportedArchs, int *)                                                          \
+    F(int, nvrtcCreateProgram, void **, const char *, const char *, int, const char *const *,      \
+      const char *const *)                                                                         \
+    F(int, nvrtcDestroyProgram, void **)                                                           \
+    F(int, nvrtcCompileProgram, void *, int, const char *const *)                                  \
+    F(int, nvrtcGetProgramLogSize, void *, size_t *)                                               \
+    F(int, nvrtcGetProgramLog, void *, char *)                                                     \
+    F(int, nvrtcGetCUBINSize, void *, size_t *)                                                    \
+    F(int, nvrtcGetCUBIN, void *, char *)                                                          \
+    F(int, nvrtcGetPTXSize, void *, size_t *)                                                      \
+    F(int, nvrtcGetPTX, void *, char *)
+
+typedef struct {
+#define DECLARE(type, name, ...) type (*(name))(__VA_ARGS__);
+    NVRTC_FUNCTIONS(DECLARE)
+#undef DECLARE
+    int version;                          // 1300 for 13.0; 0 until it is loaded
+    int architectures[MAX_ARCHITECTURES]; // ascending
+    int architecture_count;
+} nvrtc_library;
+
+static const mc_cuda_symbol symbols[] = {
+#define SYMBOL(type, name, ...) {#name, offsetof(nvrtc_library, name)},
+    NVRTC_FUNCTIONS(SYMBOL)
+#undef SYMBOL
+};
+
+static nvrtc_library nvrtc;
+
+typedef struct {
+    const char *items[MAX_OPTIONS];
+    int count;
+    bool ptx;
+    char architecture[48];
+} option_list;
+
+// NVRTC asks the loader for its companion by name alone, which fails outside the search path
+// unless the companion is already loaded.
+static void preload_builtins(void *library, int major, int minor) {
+    Dl_info info;
+    if (!dladdr(dlsym(library, "nvrtcVersion"), &info) || !strrchr(info.dli_fname, '/')) {
+        return;
+    }
+    mc_text path = {0};
+    mc_text_append(&path, info.dli_fname, (size_t)(strrchr(info.dli_fname, '/') - info.dli_fname));
+    mc_text_printf(&path, "/libnvrtc-builtins.so.%d.%d", major, minor);
+    if (!path.failed) {
+        dlopen(path.data, RTLD_NOW | RTLD_LOCAL);
+    }
+    mc_text_free(&path);
+}
+
+static void load_library(void) {
+    void *library = mc_cuda_open_library("nvrtc", "cuda_nvrtc");
+    int major = 0;
+    int minor = 0;
+    if (!library || mc_cuda_bind(library, symbols, MC_COUNT(symbols), &nvrtc) ||
+        nvrtc.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS ||
+        nvrtc.nvrtcGetNumSupportedArchs(&nvrtc.architecture_count) != NVRTC_SUCCESS ||
+        nvrtc.architecture_count > MAX_ARCHITECTURES ||
+        nvrtc.nvrtcGetSupportedArchs(nvrtc.architectures) != NVRTC_SUCCESS) {
+        return;
+    }
+    preload_builtins(library, major, minor);
+    nvrtc.version = major * 100 + minor;
+}
+
+// A failure is not remembered, so that a notebook can install the package and try again.
+static bool load(mc_error *error) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    if (nvrtc.version == 0) {
+        load_library();
+    }
+    bool loaded = nvrtc.version != 0;
+    pthread_mutex_unlock(&mutex);
+    return loaded || mc_fail(error, MC_ERROR_DEVICE,
+                             "NVIDIA's run-time compiler (libnvrtc) was not found; run `%s`, or "
+                             "set CUDA_HOME to a toolkit no newer than the driver",
+                             mc_cuda_install_command());
+}
+
+static bool choose_architecture(uint32_t generation, option_list *options, mc_error *error) {
+    int best = 0;
+    for (int i = 0; i < nvrtc.architecture_count; i++) {
+        if (nvrtc.architectures[i] <= (int)generation) {
+            best = MC_MAX(best, nvrtc.architectures[i]);
+        }
+    }
+    if (best == 0) {
+        return mc_fail(error, MC_ERROR_DEVICE,
+                       "NVRTC %d.%d no longer compiles for sm_%u; uninstall it and run `pip "
+                       "install nvidia-cuda-nvrtc-cu12`",
+                       nvrtc.version / 100, nvrtc.version % 100, generation);
+    }
+    // A cubin runs on later GPUs of the same major version; the driver compiles PTX for others.
+    options->ptx = best / 10 != (int)generation / 10;
+    // Only Hopper's "a" target has its warpgroup instructions.
+    (void)snprintf(options->architecture, sizeof options->architecture,
+                   "--gpu-architecture=%s_%d%s", options->ptx ? "compute" : "sm", best,
+                   generation == 90 && best == 90 ? "a" : "");
+    return true;
+}
+
+static void add(option_list *options, const char *option) {
+    options->items[options->count++] = option;
+}
+
+static void choose_options(const mc_source *source, bool syntax_only, option_list *options) {
+    add(options, options->architecture);
+    add(options, "--std=c++17");
+    add(options, "--device-as-default-execution-space");
+    add(options, "--no-source-include");
+    add(options, "--disable-warnings");
+    if (source->fast_math) {
+        // Not --use_fast_math, which would also replace the functions behind precise::.
+        add(options, "--ftz=true");
+        add(options, "--prec-div=false");
+        add(options, "--prec-sqrt=false");
+    } else {
+        add(options, "--fmad=false");
+    }
+    if (nvrtc.version >= 1204) {
+        add(options, "--minimal"); // fewer built-in declarations to parse
+    }
+    if (nvrtc.version >= 1209) {
+        add(options, "--no-cache"); // we have our own
+    }
+    if (syntax_only && nvrtc.version >= 1300) {
+        add(options, "--fdevice-syntax-only");
+    }
+}
+
+static bool make_key(const mc_text *code, const option_list *options, bool syntax_only,
+                     mc_digest *key, mc_error *error) {
+    mc_digest headers;
+    if (!mc_msl_headers_digest(&headers, error)) {
+        return false;
+    }
+    mc_hasher hasher = mc_hasher_start();
+    mc_hasher_string(&hasher, syntax_only ? "cuda check" : "cuda image");
+    mc_hasher_field(&hasher, &nvrtc.version, sizeof nvrtc.version);
+    mc_hasher_field(&hasher, &headers, sizeof headers);
+    for (int i = 0; i < options->count; i++) {
+        mc_hasher_string(&hasher, options->items[i]);
+    }
+    mc_hasher_field(&hasher, code->data, code->size);
+    *key = mc_hasher_finish(&hasher);
+    return true;
+}
+
+// Appends one of a program's outputs.
+static bool fetch(void *program, int (*get_size)(void *, size_t *), int (*get)(void *, char *),
+                  mc_text *text) {
+    size_t size = 0;
+    char *data = get_size(program, &size) == NVRTC_SUCCESS && size > 0 ? malloc(size) : NULL;
+    bool ok = data && get(program, data) == NVRTC_SUCCESS;
+    if (ok) {
+        mc_text_append(text, data, size);
+    }
+    free(data);
+    return ok && !text->failed;
+}
+
+static bool explain(const mc_source *source, void *program, int result, mc_error *error) {
+    mc_text log = {0};
+    fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog, &log);
+    if (result == NVRTC_ERROR_COMPILATION) {
+        mc_msl_explain(source, mc_text_string(&log), error);
+    } else {
+        mc_fail(error, MC_ERROR_DEVICE, "NVRTC failed with %s; `%s` gives a complete one\n%s",
+                nvrtc.nvrtcGetErrorString(result), mc_cuda_install_command(), mc_text_string(&log));
+    }
+    mc_text_free(&log);
+    return false;
+}
+
+static bool run(const mc_source *source, const mc_text *code, const option_list *options,
+                mc_text *image, mc_error *error) {
+    void *program = NULL;
+    int result = nvrtc.nvrtcCreateProgram(&program, code->data, "lowered.cu", 0, NULL, NULL);
+    if (result != NVRTC_SUCCESS) {
+        return mc_fail(error, MC_ERROR_DEVICE, "NVRTC failed with %s",
+                       nvrtc.nvrtcGetErrorString(result));
+    }
+    result = nvrtc.nvrtcCompileProgram(program, options->count, options->items);
+    bool ok = result == NVRTC_SUCCESS || explain(source, program, result, error);
+    if (ok && image) {
+        ok = (options->ptx ? fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX, image)
+                           : fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN, image)) ||
+             mc_fail(error, MC_ERROR_MEMORY, "out of memory for the compiled kernel");
+    }
+    nvrtc.nvrtcDestroyProgram(&program);
+    return ok;
+}
+
+bool mc_cuda_compile_code(const mc_source *source, const mc_text *code, uint32_t generation,
+                          mc_text *image, mc_error *error) {
+    option_list options = {0};
+    if (!mc_text_check(code, error) || !load(error) ||
+        !choose_architecture(generation, &options, error)) {
+        return false;
+    }
+    choose_options(source, !image, &options);
+    mc_digest key;
+    if (!make_key(code, &options, !image, &key, error)) {
+        return false;
+    }
+    mc_text nothing = {0};
+    mc_text *payload = image ? image : &nothing;
+    bool cached = mc_cache_load(&key, payload);
+    mc_text_free(&nothing);
+    if (cached) {
+        return true;
+    }
+    // Not part of the key: the headers count by their contents, wherever they are installed.
+    mc_text include = {0};
+    mc_text_printf(&include, "--include-path=%s", mc_the_host.include_directory);
+    add(&options, include.data);
+    bool ok = mc_text_check(&include, error) && run(source, code, &options, image, error);
+    mc_text_free(&include);
+    if (ok) {
+        mc_cache_store(&key, mc_text_string(payload), payload->size);
+    }
+    return ok;
+}

@@ -1,0 +1,196 @@
+// The CUDA back end's table, its devices and their memory.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backends/cuda/graph.h"
+#include "backends/cuda/launch.h"
+#include "backends/lowered.h"
+#include "base/host.h"
+
+// Before Volta, lanes cannot diverge at a barrier, and a kernel cannot point at its parameters.
+enum { OLDEST_GENERATION = 70 };
+
+static int describe(int handle, mc_device_info *info) {
+    const int attributes[] = {
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+    };
+    int values[MC_COUNT(attributes)] = {0};
+    size_t memory = 0;
+    int result = mc_cu.cuDeviceTotalMem(&memory, handle);
+    for (size_t i = 0; i < MC_COUNT(attributes) && !result; i++) {
+        result = mc_cu.cuDeviceGetAttribute(&values[i], attributes[i], handle);
+    }
+    *info = (mc_device_info){
+        .simd_width = MC_SIMD_WIDTH,
+        .max_group_size = MC_MAX_GROUP_SIZE,
+        .max_group_extent = {MC_MAX_GROUP_SIZE, MC_MAX_GROUP_SIZE, MC_MAX_GROUP_SIZE},
+        .max_threadgroup_memory = MC_MAX_THREADGROUP_MEMORY,
+        .generation = (uint32_t)(values[0] * 10 + values[1]),
+        .compute_units = (uint32_t)values[2],
+        .internal_threadgroup_memory = (uint32_t)values[3],
+        .scalars = (1U << MC_SCALAR_COUNT) - 1,
+        .max_buffer_bytes = memory,
+        .total_memory = memory,
+        .simd_reductions = true,
+        .simd_matrices = true,
+    };
+    (void)snprintf(info->architecture, sizeof info->architecture, "sm_%u", info->generation);
+    return result ? result : mc_cu.cuDeviceGetName(info->name, sizeof info->name, handle);
+}
+
+static int create_streams(const mc_device *device) {
+    mc_cuda_device *state = mc_cuda_state(device);
+    bool pushed = mc_cuda_enter(device);
+    int result = mc_cu.cuStreamCreate(&state->capture_stream, CU_STREAM_NON_BLOCKING);
+    result = result ? result : mc_cu.cuStreamCreate(&state->loading_stream, CU_STREAM_NON_BLOCKING);
+    result = result ? result : mc_cu.cuEventCreate(&state->ordering_event, CU_EVENT_DISABLE_TIMING);
+    mc_cuda_leave(pushed);
+    return result;
+}
+
+static bool open_device(mc_device *device, mc_error *error) {
+    int handle = 0;
+    int result = mc_cu.cuDeviceGet(&handle, device->ordinal);
+    if (result || (result = describe(handle, &device->info))) {
+        return mc_cuda_fail(device, result, "be queried", error);
+    }
+    if (device->info.generation < OLDEST_GENERATION) {
+        return mc_fail(error, MC_ERROR_DEVICE,
+                       "%s is %s, and mtlcompute needs sm_70 (Volta) or later; use Device(\"cpu\")",
+                       device->info.name, device->info.architecture);
+    }
+    mc_cuda_device *state = mc_alloc(sizeof *state);
+    pthread_mutex_init(&state->mutex, NULL);
+    state->last_end_time = mc_host_seconds();
+    device->native = state;
+    result = mc_cu.cuDevicePrimaryCtxRetain(&state->context, handle);
+    if (result || (result = create_streams(device))) {
+        device->native = NULL;
+        free(state);
+        return mc_cuda_fail(device, result, "create its context", error);
+    }
+    return true;
+}
+
+static int allocate_host_visible(mc_block *block) {
+    int result = mc_cu.cuMemHostAlloc(&block->host, block->size, CU_MEMHOSTALLOC_DEVICEMAP);
+    if (!result && (result = mc_cu.cuMemHostGetDevicePointer(&block->handle, block->host, 0))) {
+        mc_cu.cuMemFreeHost(block->host);
+    }
+    return result;
+}
+
+static bool allocate(mc_device *device, size_t size, bool host_visible, mc_block *block,
+                     mc_error *error) {
+    *block = (mc_block){.size = size};
+    bool pushed = mc_cuda_enter(device);
+    int result =
+        host_visible ? allocate_host_visible(block) : mc_cu.cuMemAlloc(&block->handle, size);
+    mc_cuda_leave(pushed);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        return mc_fail(error, MC_ERROR_MEMORY,
+                       "%s has no room for %zu more bytes; free some buffers, or use smaller ones",
+                       device->info.name, size);
+    }
+    return mc_cuda_check(device, result, "allocate memory", error);
+}
+
+static bool import(mc_device *device, void *address, size_t size, mc_block *block, size_t *offset,
+                   mc_error *error) {
+    int ordinal = -1;
+    bool pushed = mc_cuda_enter(device);
+    int result =
+        mc_cu.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
+    mc_cuda_leave(pushed);
+    if (result != CUDA_SUCCESS || ordinal != device->ordinal) {
+        return mc_fail(
+            error, MC_ERROR_VALUE,
+            "this memory is not on cuda:%d, so it cannot be shared; copy it with array()",
+            device->ordinal);
+    }
+    *block = (mc_block){.handle = address, .size = size};
+    *offset = 0;
+    return true;
+}
+
+static void release(mc_device *device, const mc_block *block, bool imported) {
+    if (imported) {
+        return;
+    }
+    bool pushed = mc_cuda_enter(device);
+    if (block->host) {
+        mc_cu.cuMemFreeHost(block->host);
+    } else {
+        mc_cu.cuMemFree(block->handle);
+    }
+    mc_cuda_leave(pushed);
+}
+
+// These two copy on the default stream, after whatever another library has queued there.
+static bool write_bytes(const mc_storage *storage, size_t offset, const void *source, size_t size,
+                        mc_error *error) {
+    bool pushed = mc_cuda_enter(storage->device);
+    int result = mc_cu.cuMemcpyHtoD(mc_cuda_address(storage, offset), source, size);
+    mc_cuda_leave(pushed);
+    return mc_cuda_check(storage->device, result, "write a buffer", error);
+}
+
+static bool read_bytes(const mc_storage *storage, size_t offset, void *target, size_t size,
+                       mc_error *error) {
+    bool pushed = mc_cuda_enter(storage->device);
+    int result = mc_cu.cuMemcpyDtoH(target, mc_cuda_address(storage, offset), size);
+    mc_cuda_leave(pushed);
+    return mc_cuda_check(storage->device, result, "read a buffer", error);
+}
+
+static bool order_stream(mc_device *device, uintptr_t stream, bool ours_waits, mc_error *error) {
+    void *theirs = (void *)stream;
+    if (!theirs || theirs == CU_STREAM_LEGACY) {
+        return true;
+    }
+    void *event = mc_cuda_state(device)->ordering_event;
+    bool pushed = mc_cuda_enter(device);
+    int result = mc_cu.cuEventRecord(event, ours_waits ? theirs : CU_STREAM_LEGACY);
+    if (result == CUDA_SUCCESS) {
+        result = mc_cu.cuStreamWaitEvent(ours_waits ? CU_STREAM_LEGACY : theirs, event, 0);
+    }
+    mc_cuda_leave(pushed);
+    return mc_cuda_check(device, result, "order its work with another stream", error);
+}
+
+static bool compile(mc_library *library, mc_error *error) {
+    return mc_lowered_compile(library, MC_MSL_CUDA, error);
+}
+
+const mc_backend mc_cuda_backend = {
+    .name = "cuda",
+    .batch_limit = 256, // the driver blocks once about 1024 launches are queued
+    .native_graphs = true,
+    .count = mc_cuda_start_driver,
+    .open = open_device,
+    .allocate = allocate,
+    .import = import,
+    .release = release,
+    .write = write_bytes,
+    .read = read_bytes,
+    .order_stream = order_stream,
+    .compile = compile,
+    .verify = mc_cuda_verify,
+    .list_constants = mc_lowered_list_constants,
+    .build = mc_cuda_build,
+    .free_kernel = mc_cuda_free_kernel,
+    .free_library = mc_lowered_free_library,
+    .prepare = mc_cuda_prepare,
+    .supports_gemm = mc_cuda_supports_gemm,
+    .instantiate = mc_cuda_instantiate,
+    .free_graph = mc_cuda_free_graph,
+    .submit = mc_cuda_submit,
+    .fence = mc_cuda_fence,
+    .wait = mc_cuda_wait,
+    .finish = mc_cuda_finish,
+    .dispose = mc_cuda_dispose,
+    .cross_build = mc_cuda_cross_build,
+};

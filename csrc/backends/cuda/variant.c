@@ -1,0 +1,247 @@
+// Builds a kernel's variants. Each is the lowered kernel followed by mc/cuda/entry.h, which macros
+// tell what to make. The first is built before the signature is known, so the header itself picks
+// the layout that the usual launch needs, and reports it in the module.
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/cuda/compiler.h"
+#include "backends/cuda/kernel.h"
+#include "backends/lowered.h"
+#include "base/host.h"
+
+enum { CROSS_GENERATION = 90, MAX_ENTRY_NAME = 128 };
+
+typedef struct {
+    const mc_library *library;
+    const char *name;
+    const mc_constant *constants;
+    size_t constant_count;
+    const struct mc_launch_layout *layout; // NULL for the usual one
+    uint32_t group_bound;
+} variant_request;
+
+static variant_request request_for(const mc_kernel *kernel) {
+    return (variant_request){.library = kernel->library,
+                             .name = kernel->name,
+                             .constants = kernel->constants,
+                             .constant_count = kernel->constant_count};
+}
+
+static uint32_t target_generation(const mc_library *library) {
+    return library->device->native ? library->device->info.generation : CROSS_GENERATION;
+}
+
+// Profilers show this name. A host_name may hold any characters.
+static void make_entry_name(const char *kernel, char name[MAX_ENTRY_NAME]) {
+    size_t length = strlen("msl_");
+    memcpy(name, "msl_", length);
+    for (; *kernel && length < MAX_ENTRY_NAME - 1; kernel++) {
+        bool plain = (unsigned char)*kernel < 128 && isalnum((unsigned char)*kernel);
+        name[length++] = (char)(plain ? *kernel : '_');
+    }
+    name[length] = '\0';
+}
+
+static void append_entry(const variant_request *request, size_t buffer_count, mc_text *code) {
+    char name[MAX_ENTRY_NAME];
+    make_entry_name(request->name, name);
+    mc_text_printf(code, "\n#define __MC_ENTRY_NAME %s\n", name);
+    mc_text_printf(code, "#define __MC_GROUP_BOUND %u\n", request->group_bound);
+    // Hopper's swizzled tiles, which only our operators use, start at multiples of 1024.
+    mc_text_printf(code, "#define __MC_DYNAMIC_ALIGNMENT %d\n",
+                   request->library->source.internal ? 1024 : 16);
+    if (request->layout) {
+        mc_text_printf(code, "#define __MC_MAPPING %u\n", request->layout->mapping);
+        mc_text_add(code, "#define __MC_VALUE_BYTES");
+        for (size_t i = 0; i < buffer_count; i++) {
+            mc_text_printf(code, " %u,", request->layout->value_bytes[i]);
+        }
+        mc_text_add(code, "\n");
+    }
+    mc_text_add(code, "#include <mc/cuda/entry.h>\n");
+}
+
+static bool make_image(const variant_request *request, mc_text *image, mc_error *error) {
+    const mc_library *library = request->library;
+    mc_text code = {0};
+    size_t buffer_count = 0;
+    bool ok = mc_msl_lower(mc_lowered_unit(library), request->name, request->constants,
+                           request->constant_count, &code, &buffer_count, error);
+    if (ok && request->name) {
+        append_entry(request, buffer_count, &code);
+    }
+    ok = ok &&
+         mc_cuda_compile_code(&library->source, &code, target_generation(library), image, error);
+    mc_text_free(&code);
+    return ok;
+}
+
+bool mc_cuda_verify(const mc_library *library, mc_error *error) {
+    return make_image(&(variant_request){.library = library}, NULL, error);
+}
+
+bool mc_cuda_cross_build(const mc_library *library, const char *kernel, mc_error *error) {
+    mc_text image = {0};
+    bool ok = make_image(&(variant_request){.library = library, .name = kernel}, &image, error);
+    mc_text_free(&image);
+    return ok;
+}
+
+static int read_global(const mc_device *device, const void *address, void *target, size_t size) {
+    void *stream = mc_cuda_state(device)->loading_stream;
+    int result = mc_cu.cuMemcpyDtoHAsync(target, address, size, stream);
+    return result ? result : mc_cu.cuStreamSynchronize(stream);
+}
+
+static int static_shared_bytes(const mc_cuda_variant *variant, int *bytes) {
+    return mc_cu.cuFuncGetAttribute(bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, variant->function);
+}
+
+// A launch gets more than 48 KiB only if the function was told to expect it.
+static int allow_all_shared_memory(const mc_device *device, const mc_cuda_variant *variant) {
+    int used = 0;
+    int result = static_shared_bytes(variant, &used);
+    return result ? result
+                  : mc_cu.cuFuncSetAttribute(variant->function,
+                                             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                             (int)device->info.internal_threadgroup_memory - used);
+}
+
+static int load_image(const variant_request *request, const mc_text *image,
+                      mc_cuda_variant *variant) {
+    const mc_device *device = request->library->device;
+    char name[MAX_ENTRY_NAME];
+    make_entry_name(request->name, name);
+    void *layout = NULL;
+    size_t size = 0;
+    int threads = 0;
+    int result = mc_cu.cuModuleLoadData(&variant->module, image->data);
+    if (result || (result = mc_cu.cuModuleGetFunction(&variant->function, variant->module, name)) ||
+        (result = mc_cu.cuModuleGetGlobal(&layout, &size, variant->module, "mc_entry_layout")) ||
+        (result = read_global(device, layout, &variant->layout, sizeof variant->layout)) ||
+        (result = mc_cu.cuFuncGetAttribute(&threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                                           variant->function))) {
+        return result;
+    }
+    variant->max_group_size = (uint32_t)threads;
+    return request->library->source.internal ? allow_all_shared_memory(device, variant) : result;
+}
+
+static void free_variants(const mc_device *device, mc_cuda_variant *variant) {
+    bool pushed = mc_cuda_enter(device);
+    while (variant) {
+        mc_cuda_variant *next = variant->next;
+        if (variant->module) {
+            mc_cu.cuModuleUnload(variant->module);
+        }
+        free(variant);
+        variant = next;
+    }
+    mc_cuda_leave(pushed);
+}
+
+static mc_cuda_variant *make_variant(const variant_request *request, mc_error *error) {
+    const mc_device *device = request->library->device;
+    mc_cuda_variant *variant = mc_alloc(sizeof *variant);
+    mc_text image = {0};
+    bool ok = make_image(request, &image, error);
+    if (ok) {
+        bool pushed = mc_cuda_enter(device);
+        ok = mc_cuda_check(device, load_image(request, &image, variant), "load a kernel", error);
+        mc_cuda_leave(pushed);
+    }
+    mc_text_free(&image);
+    if (!ok) {
+        free_variants(device, variant);
+        return NULL;
+    }
+    return variant;
+}
+
+static bool reflect(mc_kernel *kernel, const mc_cuda_variant *variant, mc_error *error) {
+    const mc_device *device = kernel->library->device;
+    void *address = NULL;
+    size_t size = 0;
+    int shared_bytes = 0;
+    int result = static_shared_bytes(variant, &shared_bytes);
+    if (result || (result = mc_cu.cuModuleGetGlobal(&address, &size, variant->module,
+                                                    MC_MSL_REFLECTION_SYMBOL))) {
+        return mc_cuda_fail(device, result, "reflect a kernel", error);
+    }
+    void *table = mc_arena_alloc(&kernel->arena, size);
+    if (!table) {
+        return mc_fail(error, MC_ERROR_MEMORY, "out of memory for a kernel's reflection");
+    }
+    if (!mc_cuda_check(device, read_global(device, address, table, size), "reflect a kernel",
+                       error) ||
+        !mc_msl_reflect(table, size, &kernel->arena, &kernel->signature, error)) {
+        return false;
+    }
+    // A group too large for this variant's registers gets a variant of its own.
+    uint32_t declared = kernel->signature.declared_max_group_size;
+    kernel->max_group_size = declared ? MC_MIN(declared, MC_MAX_GROUP_SIZE) : MC_MAX_GROUP_SIZE;
+    kernel->static_threadgroup_memory = (uint32_t)shared_bytes;
+    return true;
+}
+
+bool mc_cuda_build(mc_kernel *kernel, mc_error *error) {
+    const mc_device *device = kernel->library->device;
+    variant_request request = request_for(kernel);
+    mc_cuda_variant *variant = make_variant(&request, error);
+    if (!variant) {
+        return false;
+    }
+    mc_cuda_kernel *native = mc_alloc(sizeof *native);
+    native->variants = variant;
+    native->name = kernel->name;
+    kernel->native = native;
+
+    mc_cuda_device *state = mc_cuda_state(device);
+    pthread_mutex_lock(&state->mutex);
+    native->link = &state->kernels;
+    native->next = state->kernels;
+    if (native->next) {
+        native->next->link = &native->next;
+    }
+    state->kernels = native;
+    pthread_mutex_unlock(&state->mutex);
+
+    bool pushed = mc_cuda_enter(device);
+    bool ok = reflect(kernel, variant, error);
+    mc_cuda_leave(pushed);
+    return ok;
+}
+
+void mc_cuda_free_kernel(mc_kernel *kernel) {
+    mc_cuda_kernel *native = kernel->native;
+    if (!native) {
+        return;
+    }
+    mc_cuda_device *state = mc_cuda_state(kernel->library->device);
+    pthread_mutex_lock(&state->mutex);
+    *native->link = native->next;
+    if (native->next) {
+        native->next->link = native->link;
+    }
+    pthread_mutex_unlock(&state->mutex);
+    free_variants(kernel->library->device, native->variants);
+    free(native);
+}
+
+mc_cuda_variant *mc_cuda_add_variant(mc_kernel *kernel, const struct mc_launch_layout *layout,
+                                     uint32_t group_bound, mc_error *error) {
+    variant_request request = request_for(kernel);
+    request.layout = layout;
+    request.group_bound = group_bound;
+    void *token = mc_host_unlock();
+    mc_cuda_variant *variant = make_variant(&request, error);
+    mc_host_lock(token);
+    // If another thread has built the same one meanwhile, this one is merely not found again.
+    mc_cuda_variant **end = &((mc_cuda_kernel *)kernel->native)->variants;
+    while (*end) {
+        end = &(*end)->next;
+    }
+    *end = variant;
+    return variant;
+}

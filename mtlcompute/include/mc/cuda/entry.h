@@ -1,0 +1,170 @@
+// The __global__ function that runs msl::mc_kernel. It ends a translation unit, after these macros:
+//
+//     __MC_ENTRY_NAME
+//     __MC_GROUP_BOUND        the most threads that a block must be able to hold, or 0
+//     __MC_DYNAMIC_ALIGNMENT  of the first [[threadgroup(n)]] slot
+//     __MC_MAPPING, __MC_VALUE_BYTES
+//                             as in mc_launch_layout. Without them, read-only references travel by
+//                             value and blocks have Metal's shape, unless lanes are renumbered.
+#ifndef __MC_CUDA_ENTRY_H
+#define __MC_CUDA_ENTRY_H
+
+#include <mc/cuda/launch.h>
+#include <mc/cuda/numbering.h>
+#include <mc/kernel.h>
+
+namespace mc::cuda {
+
+#ifdef __MC_SIMDGROUP_MATRIX_H
+constexpr bool uses_matrices = true;
+#else
+constexpr bool uses_matrices = false;
+#endif
+#ifdef __MC_CUDA_LANES_H
+constexpr bool uses_lanes = true;
+#else
+constexpr bool uses_lanes = uses_matrices;
+#endif
+
+__MC_INLINE bool renumbered() { return uses_matrices; }
+
+using kernel = ::msl::mc_kernel;
+
+template <class T> constexpr unsigned long usual_value_bytes = 0;
+template <class T>
+constexpr unsigned long usual_value_bytes<const T &> = (sizeof(T) + 15) / 16 * 16;
+
+template <class... Types> constexpr mc_launch_layout choose_layout(type_list<Types...>) {
+#ifdef __MC_MAPPING
+    return {__MC_MAPPING, uses_lanes, {__MC_VALUE_BYTES}};
+#else
+    mc_launch_layout layout = {uses_matrices ? MC_LAUNCH_FLAT_GROUPS : 0, uses_lanes, {}};
+    const unsigned long sizes[] = {usual_value_bytes<Types>..., 0};
+    unsigned long room = MC_LAUNCH_MAX_VALUE_BYTES;
+    for (unsigned i = 0; i < sizeof...(Types); i++) {
+        layout.value_bytes[i] = sizes[i] <= room ? sizes[i] : 0;
+        room -= layout.value_bytes[i];
+    }
+    return layout;
+#endif
+}
+
+constexpr mc_launch_layout layout = choose_layout(kernel::buffer_types());
+
+constexpr unsigned value_offset(unsigned index) {
+    unsigned offset = 0;
+    for (unsigned i = 0; i < index; i++) {
+        offset += layout.value_bytes[i];
+    }
+    return offset;
+}
+
+struct parameters {
+    mc_launch_header header;
+    void *pointers[kernel::buffer_count ? kernel::buffer_count : 1];
+    alignas(16) unsigned char values[value_offset(kernel::buffer_count) + 1];
+};
+
+template <unsigned Index> __MC_INLINE void *buffer(const parameters &given) {
+    constexpr unsigned offset = value_offset(Index);
+    if constexpr (value_offset(Index + 1) > offset) {
+        return const_cast<unsigned char *>(given.values + offset);
+    } else {
+        return given.pointers[Index];
+    }
+}
+
+// Both return false for a block or thread that only pads the launch.
+__MC_INLINE bool find_group(const mc_launch_header &header, unsigned *group) {
+    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GRID) {
+        const unsigned long index =
+            blockIdx.x + gridDim.x * (blockIdx.y + 1ul * gridDim.y * blockIdx.z);
+        const unsigned long row = index / header.groups[0], plane = row / header.groups[1];
+        group[0] = index - row * header.groups[0];
+        group[1] = row - plane * header.groups[1];
+        group[2] = plane;
+        return plane < header.groups[2];
+    } else {
+        group[0] = blockIdx.x;
+        group[1] = blockIdx.y;
+        group[2] = blockIdx.z;
+        return true;
+    }
+}
+
+__MC_INLINE bool find_thread(const mc_launch_header &header, position &at) {
+    const unsigned *size = at.threads_per_threadgroup;
+    unsigned *thread = at.thread_position_in_threadgroup;
+    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GROUPS) {
+        const unsigned index = msl_lane(threadIdx.x), row = index / size[0];
+        thread[0] = index - row * size[0];
+        thread[2] = row / size[1];
+        thread[1] = row - thread[2] * size[1];
+        at.thread_index_in_threadgroup = index;
+        return index < size[0] * size[1] * size[2];
+    } else {
+        thread[0] = threadIdx.x;
+        thread[1] = threadIdx.y;
+        thread[2] = threadIdx.z;
+        at.thread_index_in_threadgroup = thread[0] + size[0] * (thread[1] + size[1] * thread[2]);
+        const auto inside = [&](int axis) {
+            const unsigned start = at.threadgroup_position_in_grid[axis] * header.group_size[axis];
+            return thread[axis] < header.threads[axis] - start;
+        };
+        // Most launches have no partial groups, and most of the rest have them in x alone.
+        return header.ragged == 0 ||
+               (inside(0) && (header.ragged == 1 || (inside(1) && inside(2))));
+    }
+}
+
+extern __shared__ __align__(__MC_DYNAMIC_ALIGNMENT) unsigned char dynamic_memory[];
+
+template <int... Buffer, int... Slot>
+__MC_INLINE void run_thread(const parameters &given, indices<Buffer...>, indices<Slot...>) {
+    const mc_launch_header &header = given.header;
+    position at;
+    if (!find_group(header, at.threadgroup_position_in_grid)) {
+        return;
+    }
+    unsigned start[3];
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        const unsigned size = header.group_size[axis];
+        start[axis] = at.threadgroup_position_in_grid[axis] * size;
+        at.threads_per_grid[axis] = header.threads[axis];
+        at.threadgroups_per_grid[axis] = header.groups[axis];
+        at.dispatch_threads_per_threadgroup[axis] = size;
+        at.threads_per_threadgroup[axis] = ::umin(size, header.threads[axis] - start[axis]);
+    }
+    if (!find_thread(header, at)) {
+        return;
+    }
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        at.thread_position_in_grid[axis] = start[axis] + at.thread_position_in_threadgroup[axis];
+    }
+    void *const buffers[] = {buffer<Buffer>(given)..., nullptr};
+    void *const threadgroup[] = {dynamic_memory +
+                                 (Slot ? 16 * header.threadgroup_offsets[Slot] : 0)...};
+    kernel::run(at, buffers, threadgroup);
+}
+
+constexpr unsigned group_bound = __MC_GROUP_BOUND ? __MC_GROUP_BOUND
+                                 : kernel::max_group_size > 1024
+                                     ? 1024
+                                     : (kernel::max_group_size + 31) / 32 * 32;
+
+} // namespace mc::cuda
+
+extern "C" {
+
+__device__ mc_launch_layout mc_entry_layout = mc::cuda::layout;
+
+__global__ void __launch_bounds__(mc::cuda::group_bound)
+    __MC_ENTRY_NAME(const __grid_constant__ mc::cuda::parameters given) {
+    mc::cuda::run_thread(given, mc::indices_to<mc::cuda::kernel::buffer_count>(),
+                         mc::indices_to<MC_LAUNCH_SLOTS>());
+}
+}
+
+#endif

@@ -1,0 +1,131 @@
+// Barriers and SIMD-group primitives on a warp; mc/barrier.h and mc/simd.h describe them.
+//
+// CUDA wants to be told which lanes take part, where MSL means those that arrive together. That is
+// __activemask(), given that the compiler brings lanes back together after a branch, as it does in
+// structured code. A mask that is known when compiling makes much shorter code, so each primitive
+// has a path for the whole warp and another for the rest.
+#ifndef __MC_CUDA_LANES_H
+#define __MC_CUDA_LANES_H
+
+#include <mc/cuda/numbering.h>
+
+namespace mc {
+
+struct lane_sum;
+template <bool Largest> struct lane_extreme;
+
+__MC_INLINE unsigned lane_index() { return cuda::msl_lane(cuda::own_hardware_lane()); }
+
+namespace cuda {
+
+// Applies `move` to each 32-bit word of a value.
+template <class T, class Move> __MC_INLINE T move_words(T value, Move move) {
+    if constexpr (sizeof(T) == 1) {
+        return bit_cast<T>((unsigned char)move(bit_cast<unsigned char>(value)));
+    } else if constexpr (sizeof(T) == 2) {
+        return bit_cast<T>((unsigned short)move(bit_cast<unsigned short>(value)));
+    } else {
+        unsigned words[(sizeof(T) + 3) / 4] = {};
+        memcpy(words, &value, sizeof(T));
+#pragma unroll
+        for (unsigned &word : words) {
+            word = move(word);
+        }
+        memcpy(&value, words, sizeof(T));
+        return value;
+    }
+}
+
+template <class T> __MC_INLINE T from_lane(unsigned active, T value, unsigned hardware) {
+    return move_words(value, [=](unsigned word) { return __shfl_sync(active, word, hardware); });
+}
+
+// Op::apply, or one instruction that does the same.
+template <class Op, class T> __MC_INLINE T combine(T a, T b) {
+    constexpr bool narrow_float = same<T, float> || same<T, half> || same<T, bfloat>;
+    if constexpr (narrow_float && same<Op, lane_extreme<true>>) {
+        return T(::fmaxf(float(a), float(b)));
+    } else if constexpr (narrow_float && same<Op, lane_extreme<false>>) {
+        return T(::fminf(float(a), float(b)));
+    } else {
+        return Op::apply(a, b);
+    }
+}
+
+// A butterfly. After the step for `span`, each lane holds the total of its aligned block of
+// 2 * span lanes, and `prefix` has taken in the lanes of that block below it.
+template <unsigned Width, class Op, class T> __MC_INLINE void fold(T &total, T &prefix) {
+    const unsigned active = __activemask(), lane = lane_index();
+    if (active == whole_warp) {
+        __syncwarp();
+#pragma unroll
+        for (unsigned span = 1; span < Width; span *= 2) {
+            const T other = move_words(total, [=](unsigned word) {
+                return __shfl_xor_sync(whole_warp, word, hardware_lane(span));
+            });
+            total = combine<Op>(total, other);
+            prefix = lane & span ? combine<Op>(other, prefix) : prefix;
+        }
+        return;
+    }
+    // Any active lane of the neighbouring block has that block's total.
+    __syncwarp(active);
+#pragma unroll 1
+    for (unsigned span = 1; span < Width; span *= 2) {
+        const unsigned neighbours = msl_mask(active) & ((1u << span) - 1)
+                                                           << ((lane ^ span) & -span);
+        const T other = from_lane(active, total, hardware_lane(31 - __clz(neighbours)));
+        if (neighbours) {
+            total = combine<Op>(total, other);
+            prefix = lane & span ? combine<Op>(other, prefix) : prefix;
+        }
+    }
+}
+
+} // namespace cuda
+
+__MC_INLINE void threadgroup_barrier() { __syncthreads(); }
+
+__MC_INLINE void simdgroup_barrier() { __syncwarp(__activemask()); }
+
+__MC_INLINE unsigned ballot(bool vote) {
+    const unsigned active = __activemask();
+    __syncwarp(active);
+    return cuda::msl_mask(__ballot_sync(active, vote));
+}
+
+template <class T> __MC_INLINE T shuffle(T value, unsigned lane) {
+    const unsigned active = __activemask();
+    __syncwarp(active);
+    return cuda::from_lane(active, value, cuda::hardware_lane(lane));
+}
+
+template <unsigned Width, class Op, class T> __MC_INLINE T reduce(T value) {
+#if __CUDA_ARCH__ >= 800
+    constexpr bool word = Width == 32 && (same<T, int> || same<T, unsigned>);
+    if constexpr (word && same<Op, lane_sum>) {
+        simdgroup_barrier();
+        return __reduce_add_sync(__activemask(), value);
+    } else if constexpr (word && same<Op, lane_extreme<true>>) {
+        simdgroup_barrier();
+        return __reduce_max_sync(__activemask(), value);
+    } else if constexpr (word && same<Op, lane_extreme<false>>) {
+        simdgroup_barrier();
+        return __reduce_min_sync(__activemask(), value);
+    }
+#endif
+    T unused = value;
+    cuda::fold<Width, Op>(value, unused);
+    return value;
+}
+
+template <unsigned Width, class Op, bool Inclusive, class T>
+__MC_INLINE T scan(T value, T identity) {
+    T prefix = Inclusive ? value : identity;
+    cuda::fold<Width, Op>(value, prefix);
+    return prefix;
+}
+
+} // namespace mc
+
+#endif

@@ -1,0 +1,37 @@
+// What the host and a CUDA entry point tell each other. This file is both C and C++.
+//
+// An entry point has one parameter: an mc_launch_header, then a pointer for each buffer parameter,
+// then, from the next multiple of 16 bytes, the arguments that travel by value.
+#ifndef __MC_CUDA_LAUNCH_H
+#define __MC_CUDA_LAUNCH_H
+
+enum {
+    MC_LAUNCH_SLOTS = 31,
+    MC_LAUNCH_MAX_BYTES = 4096, // CUDA's limit on a kernel's parameters
+    MC_LAUNCH_MAX_VALUE_BYTES = 3584,
+};
+
+// Ways to map a grid onto CUDA's. With neither, blocks and the grid have Metal's own shapes.
+enum {
+    // A block is one row of whole warps, and each thread works out its position from its index.
+    MC_LAUNCH_FLAT_GROUPS = 1,
+    // Likewise for the grid, since CUDA's stops at 65535 blocks in y and z.
+    MC_LAUNCH_FLAT_GRID = 2,
+};
+
+struct mc_launch_header {
+    unsigned threads[3];
+    unsigned group_size[3];
+    unsigned groups[3];
+    unsigned ragged; // 0: all groups are whole; 1: some are cut short in x; 2: in y or z as well
+    unsigned short threadgroup_offsets[MC_LAUNCH_SLOTS + 1]; // in 16-byte units
+};
+
+// How an entry point was built. Each module holds one, under the name mc_entry_layout.
+struct mc_launch_layout {
+    unsigned mapping;
+    unsigned uses_lanes; // a warp must hold exactly the threads of one SIMD-group
+    unsigned short value_bytes[MC_LAUNCH_SLOTS + 1]; // a multiple of 16; 0 for a pointer
+};
+
+#endif
