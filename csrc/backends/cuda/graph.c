@@ -61,7 +61,7 @@ static bool append_frontier(const capture *c, mc_text *list) {
 }
 
 static bool depend_on(const capture *c, const mc_text *list, unsigned how) {
-    void **nodes = list->size ? (void **)(void *)list->data : NULL;
+    void **nodes = list->size ? (void **)list->data : NULL;
     return check(c, mc_cu.cuStreamUpdateCaptureDependencies(c->stream, nodes,
                                                             list->size / sizeof *nodes, how));
 }

@@ -4,8 +4,8 @@
 
 enum { MAX_GRID_X = 0x7fffffff, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64, VALUE_UNIT = 16 };
 
-_Static_assert((int)MC_LAUNCH_SLOTS == (int)MC_MAX_BUFFERS, "the header has a place for each slot");
-_Static_assert((int)MC_LAUNCH_MAX_VALUE_BYTES == (int)MC_MAX_VALUE_BYTES, "the limits agree");
+_Static_assert(+MC_LAUNCH_SLOTS == +MC_MAX_BUFFERS, "the header has a place for each slot");
+_Static_assert(+MC_LAUNCH_MAX_VALUE_BYTES == +MC_MAX_VALUE_BYTES, "the limits agree");
 _Static_assert(offsetof(mc_cuda_launch, pointers) - offsetof(mc_cuda_launch, header) ==
                    sizeof(struct mc_launch_header),
                "the pointers follow the header");
