@@ -44,8 +44,10 @@ struct half_format {
         // Adding a float whose last place is the half's rounds, and leaves the significand in the
         // low bits. 0x3c00 there changes the exponent's bias, modulo 2^16.
         float sum = bit_cast<float>(clamped) + bit_cast<float>(exponent + (13 << 23) + 0x3c00);
-        unsigned result = bit_cast<unsigned>(sum) + (exponent >> 13);
-        return result | (magnitude > 0x7f800000 ? 0x200 : 0) | (bits >> 16 & 0x8000);
+        // Built in the upper half and without a comparison, or g++ narrows each part on its own.
+        unsigned result = (bit_cast<unsigned>(sum) << 16) + (unsigned(exponent) << 3);
+        unsigned nan = unsigned(0x7f800000 - magnitude) >> 6 & 0x02000000;
+        return (result | nan | (bits & 0x80000000)) >> 16;
     }
 
 #ifdef __CUDACC_RTC__
