@@ -1,10 +1,8 @@
-// Provides: threadgroup_barrier simdgroup_barrier
+// Provides: threadgroup_barrier
 //
 // Kernels rely on a barrier ordering all memory whatever its flags say, so the flags are ignored.
-// Each target's lanes.h supplies these in namespace mc; both are full memory fences.
-//
-//     void threadgroup_barrier();  A thread that has returned counts as arrived.
-//     void simdgroup_barrier();    Among the lanes that make this call together.
+// Each target's lanes.h supplies `mc::threadgroup_barrier()`: a full memory fence, at which a
+// thread that has returned counts as arrived. simdgroup_barrier is with the other SIMD-group calls.
 #ifndef __MC_BARRIER_H
 #define __MC_BARRIER_H
 
@@ -21,7 +19,6 @@ namespace msl {
 namespace metal {
 
 __MC_INLINE void threadgroup_barrier(mem_flags) { ::mc::threadgroup_barrier(); }
-__MC_INLINE void simdgroup_barrier(mem_flags) { ::mc::simdgroup_barrier(); }
 
 } // namespace metal
 } // namespace msl

@@ -1,6 +1,6 @@
 // Provides: simd_active_threads_mask simd_all simd_and simd_any simd_ballot simd_broadcast*
 // Provides: simd_is_first simd_is_helper_thread simd_max simd_min simd_or simd_prefix_*
-// Provides: simd_product simd_shuffle* simd_sum simd_vote simd_xor
+// Provides: simd_product simd_shuffle* simd_sum simd_vote simd_xor simdgroup_barrier
 // Provides: quad_active_threads_mask quad_all quad_and quad_any quad_ballot quad_broadcast*
 // Provides: quad_is_first quad_is_helper_thread quad_max quad_min quad_or quad_prefix_*
 // Provides: quad_product quad_shuffle* quad_sum quad_vote quad_xor
@@ -13,6 +13,7 @@
 //
 //     unsigned lane_index();
 //         From 0 to 31, as MSL numbers lanes.
+//     void simdgroup_barrier();
 //     unsigned ballot(bool vote);
 //         Bit n is set if lane n is active and voted true.
 //     T shuffle(T value, unsigned lane);
@@ -25,6 +26,7 @@
 #define __MC_SIMD_H
 
 #include <mc/base.h>
+#include <mc/mem_flags.h>
 
 #ifdef __CUDACC_RTC__
 #include <mc/cuda/lanes.h>
@@ -50,9 +52,8 @@ template <bool Largest> struct lane_extreme {
     template <class T> static __MC_INLINE T apply(T a, T b) {
         return (Largest ? b > a : b < a) || a != a ? b : a;
     }
-    template <class T, int N>
-    static __MC_INLINE msl::metal::vec<T, N> apply(msl::metal::vec<T, N> a,
-                                                   msl::metal::vec<T, N> b) {
+    template <class T, int N, bool Packed>
+    static __MC_INLINE vec<T, N, Packed> apply(vec<T, N, Packed> a, vec<T, N, Packed> b) {
         for (int i = 0; i < N; i++) {
             a[i] = apply(T(a[i]), T(b[i]));
         }
@@ -108,6 +109,8 @@ template <unsigned Width> struct lane_run {
 
 namespace msl {
 namespace metal {
+
+__MC_INLINE void simdgroup_barrier(mem_flags) { ::mc::simdgroup_barrier(); }
 
 #define __MC_LANE_REDUCTION(name, width, operation)                                                \
     template <class T> __MC_INLINE T name(T data) {                                                \

@@ -1,0 +1,57 @@
+// The cpu device: kernels are compiled by the system's C++ compiler and run on a team of threads.
+#include "core/backend.h"
+
+#include "backends/cpu/commands.h"
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/machine.h"
+#include "backends/cpu/memory.h"
+#include "backends/lowered.h"
+
+static const mc_cpu_target TARGET = {
+    .recipe.options = {"-O3", "--param=vect-max-version-for-alias-checks=64", ""},
+    .threadgroup_gap = MC_CPU_THREADGROUP_GAP,
+};
+
+static int count(mc_error *error) {
+    (void)error;
+    return 1;
+}
+
+static bool open_device(mc_device *device, mc_error *error) {
+    static const mc_runner RUNNER = {.run = mc_cpu_run_step};
+    return mc_cpu_describe(&device->info, error) &&
+           mc_executor_open(device, &RUNNER, device->info.compute_units, error);
+}
+
+static bool build(mc_kernel *kernel, mc_error *error) {
+    return mc_cpu_build(kernel, &TARGET, error);
+}
+
+static bool prepare(mc_command *dispatch, mc_error *error) {
+    return mc_cpu_prepare(dispatch, &TARGET, error);
+}
+
+static bool cross_build(const mc_library *library, const char *kernel, mc_error *error) {
+    return mc_cpu_cross_build(library, kernel, &TARGET, error);
+}
+
+const mc_backend mc_cpu_backend = {
+    .name = "cpu",
+    .count = count,
+    .open = open_device,
+    .after_fork = mc_executor_after_fork,
+    .allocate = mc_cpu_allocate,
+    .import = mc_cpu_import,
+    .release = mc_cpu_release,
+    .compile = mc_cpu_compile_library,
+    .verify = mc_cpu_verify,
+    .list_constants = mc_lowered_list_constants,
+    .build = build,
+    .free_kernel = mc_cpu_free_kernel,
+    .free_library = mc_lowered_free_library,
+    .prepare = prepare,
+    .submit = mc_executor_submit,
+    .wait = mc_executor_wait,
+    .cancel = mc_executor_cancel,
+    .cross_build = cross_build,
+};

@@ -1,0 +1,149 @@
+#include "backends/cpu/executor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/host.h"
+
+// A waiting thread has no core of its own, so it spins only for work that is over in a moment.
+static const double WAIT_SPIN_SECONDS = 30e-6;
+static const double INTERRUPT_INTERVAL_SECONDS = 2e-3;
+
+static bool run_step(mc_executor *executor, const mc_step *step, mc_batch *batch) {
+    if (batch->serial <= atomic_load_explicit(&executor->cancelled, memory_order_relaxed)) {
+        batch->failed_entry = step->entry;
+        return mc_fail(&batch->error, MC_ERROR_INTERRUPTED, "it was interrupted");
+    }
+    return executor->runner->run(executor, step, batch);
+}
+
+static bool replay(mc_executor *executor, mc_batch *batch, size_t entry) {
+    _Alignas(64) uint8_t scratch[MC_MAX_VALUE_BYTES];
+    const mc_command *command = batch->list.entries[entry].command;
+    const mc_list *list = &command->replay.graph->list;
+    for (uint64_t n = 0; n < command->replay.count && list->count > 0; n++) {
+        for (size_t i = 0; i < list->count; i++) {
+            const mc_command *inner = list->entries[i].command;
+            const uint8_t *values = mc_command_values(inner, command->replay.params,
+                                                      command->replay.first + n, scratch);
+            mc_step step = {inner, values, i > 0 ? list->entries[i].order : MC_AFTER_ALL, entry};
+            if (!run_step(executor, &step, batch)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static void run_batch(mc_executor *executor, mc_batch *batch) {
+    atomic_store_explicit(&executor->current, batch->serial, memory_order_release);
+    batch->start_time = batch->timed ? mc_host_seconds() : 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < batch->list.count; i++) {
+        const mc_entry *entry = &batch->list.entries[i];
+        mc_step step = {entry->command, entry->command->values, entry->order, i};
+        ok = entry->command->kind == MC_COMMAND_REPLAY ? replay(executor, batch, i)
+                                                       : run_step(executor, &step, batch);
+    }
+    if (executor->runner->end_batch) {
+        executor->runner->end_batch(executor, batch);
+    }
+    batch->end_time = batch->timed ? mc_host_seconds() : 0;
+}
+
+static mc_batch *take_oldest_first(mc_executor *executor) {
+    mc_batch *oldest = NULL;
+    for (mc_batch *batch = atomic_exchange(&executor->inbox, NULL), *older; batch; batch = older) {
+        older = batch->native;
+        batch->native = oldest;
+        oldest = batch;
+    }
+    return oldest;
+}
+
+static void execute(mc_worker *worker) {
+    mc_executor *executor = worker->owner;
+    for (;;) {
+        mc_counter_await(&executor->submitted, mc_counter_value(&executor->ended) + 1);
+        mc_batch *batch = take_oldest_first(executor);
+        mc_worker_watch_signals();
+        while (batch) {
+            mc_batch *next = batch->native;
+            run_batch(executor, batch);
+            mc_counter_add(&executor->ended, 1); // the batch may be freed from here on
+            batch = next;
+        }
+    }
+}
+
+bool mc_executor_open(mc_device *device, const mc_runner *runner, unsigned thread_count,
+                      mc_error *error) {
+    mc_executor *executor = aligned_alloc(_Alignof(mc_executor), sizeof *executor);
+    if (!executor) {
+        return mc_fail(error, MC_ERROR_MEMORY, "out of memory while opening the device");
+    }
+    memset(executor, 0, sizeof *executor);
+    mc_counter_init(&executor->submitted, 0);
+    mc_counter_init(&executor->ended, 0);
+    executor->runner = runner;
+    executor->thread_count = thread_count;
+    device->native = executor;
+    return true;
+}
+
+void mc_executor_after_fork(mc_device *device) {
+    mc_executor *executor = device->native;
+    uint64_t serial = mc_counter_value(&executor->submitted);
+    mc_counter_init(&executor->submitted, serial);
+    mc_counter_init(&executor->ended, serial);
+    executor->inbox = NULL;
+    mc_team_discard(&executor->team);
+}
+
+static bool start_threads(mc_executor *executor, mc_error *error) {
+    mc_worker leader = {.main = execute,
+                        .owner = executor,
+                        .current = &executor->current,
+                        .cancelled = &executor->cancelled};
+    int status = mc_team_start(&executor->team, executor->thread_count, &leader);
+    return status == 0 || mc_fail(error, MC_ERROR_DEVICE,
+                                  "cannot start a thread to run kernels: %s; raise this process's "
+                                  "limits on threads and memory",
+                                  strerror(status));
+}
+
+bool mc_executor_submit(mc_device *device, mc_batch *batch, mc_error *error) {
+    mc_executor *executor = device->native;
+    if (!executor->team.members && !start_threads(executor, error)) {
+        return false;
+    }
+    mc_batch *newest = atomic_load_explicit(&executor->inbox, memory_order_relaxed);
+    do {
+        batch->native = newest;
+    } while (!atomic_compare_exchange_weak(&executor->inbox, &newest, batch));
+    mc_counter_add(&executor->submitted, 1);
+    return true;
+}
+
+bool mc_executor_wait(mc_device *device, mc_batch *batch, double seconds) {
+    mc_counter *ended = &((mc_executor *)device->native)->ended;
+    if (seconds == 0) {
+        return mc_counter_value(ended) >= batch->serial;
+    }
+    return mc_counter_spin(ended, batch->serial, WAIT_SPIN_SECONDS) ||
+           mc_counter_sleep(ended, batch->serial, seconds);
+}
+
+void mc_executor_cancel(mc_device *device, uint64_t serial) {
+    mc_executor *executor = device->native;
+    uint64_t before = executor->cancelled;
+    while (before < serial &&
+           !atomic_compare_exchange_weak(&executor->cancelled, &before, serial)) {
+    }
+    // A signal does nothing while the worker is where it may not be stopped, so keep sending them.
+    while (!mc_counter_sleep(&executor->ended, serial, INTERRUPT_INTERVAL_SECONDS)) {
+        for (unsigned i = 0; i < executor->team.size; i++) {
+            mc_worker_interrupt(&executor->team.members[i].worker);
+        }
+    }
+}

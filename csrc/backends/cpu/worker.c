@@ -1,0 +1,243 @@
+// A fault in a kernel arrives as a signal, on the worker's alternate stack. The handler does not
+// jump out: it points the interrupted context at `recover`, on the worker's own stack, and returns,
+// so the system undoes all that it did to deliver the signal. Cancelling is the same with SIGURG,
+// which is ignored by default. A signal on any other thread goes to the handler that came before.
+#include "backends/cpu/worker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/ucontext.h>
+
+#include "base/host.h"
+#include "base/memory.h"
+
+enum {
+    STACK_BYTES = 8 << 20,
+    GUARD_BYTES = 1 << 20,
+    SIGNAL_STACK_BYTES = 256 << 10,
+    MAPPING_BYTES = GUARD_BYTES + STACK_BYTES + GUARD_BYTES + SIGNAL_STACK_BYTES,
+    RECOVERY_MARGIN = 1024,
+    MAX_IDLE_HANDLINGS = 1000,
+};
+
+static const double FULL_CHECK_SECONDS = 100e-6;
+static const int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGURG};
+
+static struct sigaction earlier_actions[NSIG];
+static pthread_key_t worker_key;
+
+#if defined(__APPLE__) && defined(__x86_64__)
+#define REGISTER(context, x86, arm) (context)->uc_mcontext->__ss.__##x86
+#elif defined(__APPLE__)
+#define REGISTER(context, x86, arm) (context)->uc_mcontext->__ss.__##arm
+#elif defined(__x86_64__)
+enum { index_of_rip = REG_RIP, index_of_rsp = REG_RSP };
+#define REGISTER(context, x86, arm) (context)->uc_mcontext.gregs[index_of_##x86]
+#else
+#define REGISTER(context, x86, arm) (context)->uc_mcontext.arm
+#endif
+#define PROGRAM_COUNTER(context) REGISTER(context, rip, pc)
+#define STACK_POINTER(context) REGISTER(context, rsp, sp)
+
+static _Noreturn void recover(void) {
+    mc_worker *worker = pthread_getspecific(worker_key);
+    siglongjmp(worker->recovery, 1);
+}
+
+void mc_worker_abandon(mc_worker *worker, mc_fault_kind kind) {
+    worker->may_stop = false;
+    worker->fault = (mc_fault){kind, 0};
+    mc_cpu_context target = mc_fibers_context(worker->safe_stack, recover);
+    mc_cpu_context abandoned = {.next = &target};
+    mc_fibers_switch(&abandoned);
+    __builtin_unreachable();
+}
+
+static bool is_cancelled(const mc_worker *worker) {
+    return atomic_load(worker->current) <= atomic_load(worker->cancelled);
+}
+
+static mc_fault diagnose(const mc_worker *worker, int number, const siginfo_t *info,
+                         uintptr_t stack_pointer) {
+    if (number == SIGURG) {
+        return (mc_fault){MC_FAULT_CANCELLED, 0};
+    }
+    if (number != SIGSEGV && number != SIGBUS) {
+        return (mc_fault){number == SIGFPE ? MC_FAULT_DIVISION : MC_FAULT_TRAP, 0};
+    }
+    uintptr_t address = (uintptr_t)info->si_addr;
+    bool in_guard = (uintptr_t)worker->stack - address <= GUARD_BYTES ||
+                    mc_fibers_is_guard(&worker->fibers, address);
+    bool near_stack_pointer = address - (stack_pointer - GUARD_BYTES) < (uintptr_t)2 * GUARD_BYTES;
+    return (mc_fault){in_guard && near_stack_pointer ? MC_FAULT_STACK : MC_FAULT_ADDRESS, address};
+}
+
+// Takes effect when the handler returns, or at once if the signal is not blocked.
+static void take_default_action(int number) {
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+// A handler that has been switched off may return having done nothing, and the fault would then
+// come back for ever.
+static bool keeps_coming_back(const siginfo_t *info, const ucontext_t *context) {
+    static _Atomic uintptr_t last;
+    static atomic_int count;
+    uintptr_t fault = (uintptr_t)info->si_addr ^ PROGRAM_COUNTER(context);
+    count = atomic_exchange(&last, fault) == fault ? count + 1 : 0;
+    return count > MAX_IDLE_HANDLINGS;
+}
+
+static void pass_on(int number, siginfo_t *info, void *context) {
+    // An earlier handler may in turn take us for the one that came before it, as faulthandler does.
+    static _Atomic(pthread_t) passing;
+    const struct sigaction *earlier = &earlier_actions[number];
+    bool came_back = pthread_equal(passing, pthread_self());
+    bool is_function = earlier->sa_handler != SIG_DFL && earlier->sa_handler != SIG_IGN;
+    if (!is_function || came_back || (number != SIGURG && keeps_coming_back(info, context))) {
+        if (number != SIGURG) {
+            take_default_action(number);
+        }
+        return;
+    }
+    passing = pthread_self();
+    if (earlier->sa_flags & SA_SIGINFO) {
+        earlier->sa_sigaction(number, info, context);
+    } else {
+        earlier->sa_handler(number);
+    }
+    passing = (pthread_t)0;
+}
+
+static void handle(int number, siginfo_t *info, void *untyped_context) {
+    ucontext_t *context = untyped_context;
+    mc_worker *worker = pthread_getspecific(worker_key);
+    if (!worker || (!worker->in_task && number != SIGURG)) {
+        pass_on(number, info, context);
+    } else if (number != SIGURG || (worker->may_stop && is_cancelled(worker))) {
+        worker->may_stop = false;
+        worker->fault = diagnose(worker, number, info, STACK_POINTER(context));
+        mc_cpu_context target = mc_fibers_context(worker->safe_stack, recover);
+        STACK_POINTER(context) = (uintptr_t)target.stack;
+        PROGRAM_COUNTER(context) = (uintptr_t)target.resume;
+    }
+}
+
+// Returns whether it was not ours.
+static bool claim_signal(int number) {
+    struct sigaction found;
+    if (sigaction(number, NULL, &found) != 0 || found.sa_sigaction == handle) {
+        return false;
+    }
+    earlier_actions[number] = found;
+    struct sigaction ours = {.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART};
+    ours.sa_sigaction = handle;
+    sigemptyset(&ours.sa_mask);
+    sigaddset(&ours.sa_mask, SIGURG);
+    sigaction(number, &ours, NULL);
+    return true;
+}
+
+// Each look is a system call, and whoever installs handlers for crashes includes SIGSEGV. So a
+// stream of launches looks at the others only now and then.
+void mc_worker_watch_signals(void) {
+    static _Atomic double last_full_check;
+    double now = mc_host_seconds();
+    if (claim_signal(SIGSEGV) || now - last_full_check > FULL_CHECK_SECONDS) {
+        last_full_check = now;
+        for (size_t i = 1; i < MC_COUNT(SIGNALS); i++) {
+            claim_signal(SIGNALS[i]);
+        }
+    }
+}
+
+void mc_worker_interrupt(mc_worker *worker) {
+    claim_signal(SIGURG);
+    pthread_kill(worker->thread, SIGURG);
+}
+
+static void set_flushing(bool flush) {
+#ifdef __x86_64__
+    enum { DEFAULT_MODE = 0x1f80, FLUSH_INPUTS_AND_RESULTS = 0x8040 };
+    __builtin_ia32_ldmxcsr(DEFAULT_MODE | (flush ? FLUSH_INPUTS_AND_RESULTS : 0));
+#else
+    __asm__ __volatile__("msr fpcr, %0" : : "r"((uint64_t)flush << 24));
+#endif
+}
+
+mc_fault mc_worker_run(mc_worker *worker, mc_task *task, const void *work, uint64_t first,
+                       uint64_t end, bool flush_denormals) {
+    worker->fault.kind = MC_FAULT_NONE;
+    if (sigsetjmp(worker->recovery, 0) == 0) {
+        worker->safe_stack = mc_cpu_stack_pointer() - RECOVERY_MARGIN;
+        worker->in_task = worker->may_stop = true;
+        if (is_cancelled(worker)) {
+            worker->fault.kind = MC_FAULT_CANCELLED;
+        } else {
+            if (flush_denormals) {
+                set_flushing(true);
+            }
+            task(worker, work, first, end);
+        }
+    }
+    worker->may_stop = worker->in_task = false;
+    if (flush_denormals) {
+        set_flushing(false);
+    }
+    return worker->fault;
+}
+
+static void *begin(void *argument) {
+    mc_worker *worker = argument;
+    pthread_setspecific(worker_key, worker);
+    sigaltstack(&(stack_t){.ss_sp = worker->signal_stack, .ss_size = SIGNAL_STACK_BYTES}, NULL);
+    set_flushing(false); // a thread inherits its parent's mode, which another library may have set
+#ifdef __linux__
+    pthread_setname_np(pthread_self(), "mtlcompute");
+#endif
+    worker->main(worker);
+    return NULL;
+}
+
+static void make_key(void) { pthread_key_create(&worker_key, NULL); }
+
+static bool map_stacks(mc_worker *worker) {
+    char *mapping = mmap(NULL, MAPPING_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (mapping == MAP_FAILED) {
+        return false;
+    }
+    worker->stack = mapping + GUARD_BYTES;
+    worker->signal_stack = worker->stack + STACK_BYTES + GUARD_BYTES;
+    return mprotect(worker->stack, STACK_BYTES, PROT_READ | PROT_WRITE) == 0 &&
+           mprotect(worker->signal_stack, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE) == 0;
+}
+
+void mc_worker_discard(mc_worker *worker) { mc_fibers_free(&worker->fibers); }
+
+int mc_worker_start(mc_worker *worker) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_key);
+    int status = map_stacks(worker) ? 0 : ENOMEM;
+    if (status == 0) {
+        // Other signals, such as SIGINT, are for the program's own threads.
+        sigset_t blocked, before;
+        sigfillset(&blocked);
+        for (size_t i = 0; i < MC_COUNT(SIGNALS); i++) {
+            sigdelset(&blocked, SIGNALS[i]);
+        }
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstack(&attributes, worker->stack, STACK_BYTES);
+        pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+        pthread_sigmask(SIG_SETMASK, &blocked, &before);
+        status = pthread_create(&worker->thread, &attributes, begin, worker);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        pthread_attr_destroy(&attributes);
+    }
+    if (status != 0 && worker->stack) {
+        munmap(worker->stack - GUARD_BYTES, MAPPING_BYTES);
+        worker->stack = NULL;
+    }
+    return status;
+}
