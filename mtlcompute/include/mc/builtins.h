@@ -11,8 +11,9 @@
 #include <mc/hyperbolic.h>
 #include <mc/inverse_hyperbolic.h>
 #include <mc/inverse_trigonometric.h>
-#include <mc/minmax.h>
+#include <mc/minmax3.h>
 #include <mc/pow.h>
+#include <mc/sqrt.h>
 
 namespace msl {
 

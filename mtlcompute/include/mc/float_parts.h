@@ -4,12 +4,10 @@
 #ifndef __MC_FLOAT_PARTS_H
 #define __MC_FLOAT_PARTS_H
 
-#include <mc/math.h>
+#include <mc/rounding.h>
 
 namespace mc {
 
-__MC_IMPORT(double, frexp, double, int *)
-__MC_IMPORT(float, frexpf, float, int *)
 __MC_IMPORT(double, ldexp, double, int)
 __MC_IMPORT(float, ldexpf, float, int)
 
@@ -17,9 +15,9 @@ template <class T> using exponents_of = reshape<T, int>;
 
 template <class T> __MC_INLINE T split_exponent(T x, int &exponent) {
     if constexpr (same<T, double>)
-        return __MC_LIBRARY(frexp)(x, &exponent);
+        return __MC_INSTRUCTION(frexp)(x, &exponent);
     else
-        return __MC_LIBRARY(frexpf)(x, &exponent);
+        return __MC_INSTRUCTION(frexpf)(x, &exponent);
 }
 
 struct significand {

@@ -6,7 +6,7 @@
 #define __MC_GEOMETRIC_H
 
 #include <mc/dot.h>
-#include <mc/math.h>
+#include <mc/sqrt.h>
 
 namespace mc {
 

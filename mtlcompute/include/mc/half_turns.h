@@ -4,7 +4,7 @@
 #ifndef __MC_HALF_TURNS_H
 #define __MC_HALF_TURNS_H
 
-#include <mc/math.h>
+#include <mc/rounding.h>
 #include <mc/trigonometric.h>
 
 namespace mc {

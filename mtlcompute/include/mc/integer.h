@@ -1,7 +1,7 @@
 // Provides: absdiff addsat clz ctz deinterleave extract_bits hadd insert_bits interleave mad24
 // Provides: madhi madsat mul24 mulhi popcount reverse_bits rhadd rotate subsat
 //
-// The integer functions, other than abs and those of minmax.h.
+// The integer functions, other than abs, min, max and clamp.
 #ifndef __MC_INTEGER_H
 #define __MC_INTEGER_H
 

@@ -1,4 +1,4 @@
-// Provides: clamp fmax fmax3 fmedian3 fmin fmin3 max max3 median3 min min3 saturate
+// Provides: clamp fmax fmin max min saturate
 //
 // Least and greatest values. As in IEEE 754, a number is preferred to a NaN, also under fast math.
 #ifndef __MC_MINMAX_H
@@ -35,13 +35,6 @@ __MC_EXTREME(least, fmin, <)
 __MC_EXTREME(greatest, fmax, >)
 #undef __MC_EXTREME
 
-template <class T> __MC_INLINE constexpr T least(T a, T b, T c) { return least(a, least(b, c)); }
-template <class T> __MC_INLINE constexpr T greatest(T a, T b, T c) {
-    return greatest(a, greatest(b, c));
-}
-template <class T> __MC_INLINE constexpr T median(T a, T b, T c) {
-    return greatest(least(a, b), least(greatest(a, b), c));
-}
 template <class T> __MC_INLINE constexpr T clamped(T x, T low, T high) {
     return least(greatest(x, low), high);
 }
@@ -58,15 +51,8 @@ __MC_ORDERING(2, min, mc::least, number)
 __MC_ORDERING(2, max, mc::greatest, number)
 __MC_ORDERING(2, fmin, mc::least, real)
 __MC_ORDERING(2, fmax, mc::greatest, real)
-__MC_ORDERING(3, min3, mc::least, number)
-__MC_ORDERING(3, max3, mc::greatest, number)
-__MC_ORDERING(3, median3, mc::median, number)
-__MC_ORDERING(3, fmin3, mc::least, real)
-__MC_ORDERING(3, fmax3, mc::greatest, real)
-__MC_ORDERING(3, fmedian3, mc::median, real)
 __MC_ORDERING(3, clamp, mc::clamped, number)
 __MC_ORDERING(1, saturate, mc::saturated, real)
-#undef __MC_ORDERING
 
 } // namespace msl::metal
 

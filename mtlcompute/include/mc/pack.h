@@ -4,9 +4,10 @@
 #ifndef __MC_PACK_H
 #define __MC_PACK_H
 
-#include <mc/math.h>
 #include <mc/minmax.h>
 #include <mc/pow.h>
+#include <mc/rounding.h>
+#include <mc/sqrt.h>
 
 namespace mc {
 

@@ -4,8 +4,8 @@
 
 #include <mc/value/lift.h>
 
-// __MC_IMPORT declares a function of the platform's library under a name of our own, so that fast
-// math can neither replace it nor rewrite the formula around it.
+// __MC_IMPORT declares a pure function of the platform's library under a name of our own, so that
+// fast math can neither replace it nor rewrite the formula around it.
 #ifdef __CUDACC_RTC__
 #define __MC_IMPORT(Result, name, ...) extern "C" Result __nv_##name(__VA_ARGS__);
 #define __MC_LIBRARY(name) __nv_##name
@@ -15,7 +15,7 @@
 #define __MC_SYMBOL(prefix, name) __MC_QUOTE(prefix) #name
 #define __MC_IMPORT(Result, name, ...)                                                             \
     extern "C" Result __mc_library_##name(__VA_ARGS__) noexcept asm(                               \
-        __MC_SYMBOL(__USER_LABEL_PREFIX__, name));
+        __MC_SYMBOL(__USER_LABEL_PREFIX__, name)) __attribute__((const));
 #define __MC_LIBRARY(name) __mc_library_##name
 #define __MC_INSTRUCTION(name) __builtin_##name
 #endif
@@ -31,6 +31,12 @@
     __MC_IMPORT(double, name, double, double)                                                      \
     __MC_FORWARD2(float, name, __MC_LIBRARY(name##f))                                              \
     __MC_IF_FLOAT64(__MC_FORWARD2(double, name, __MC_LIBRARY(name)))
+
+// Defines `name` for all types by the compiler's builtin, which is exact.
+#define __MC_FROM_INSTRUCTION(arity, name)                                                         \
+    __MC_FORWARD##arity(float, name, __MC_INSTRUCTION(name##f))                                    \
+        __MC_IF_FLOAT64(__MC_FORWARD##arity(double, name, __MC_INSTRUCTION(name)))                 \
+            __MC_EXACT(arity, name)
 
 // Defines the fast variant of `name` as the precise one.
 #define __MC_NO_FASTER(arity, name) __MC_FORWARD##arity(float, name, precise::name)
