@@ -2,7 +2,7 @@
 #ifndef __MC_VALUE_VECTOR_H
 #define __MC_VALUE_VECTOR_H
 
-#include <mc/value/float16.h>
+#include <mc/value/bulk.h>
 
 // Kernels cast under-aligned pointers to vectors, and x86 faults on those in its aligned moves.
 // Layout needs the alignment, so have the assembler use the unaligned moves, which are as fast.
@@ -31,38 +31,6 @@ __MC_INLINE constexpr T lane_among(const First &first, const Rest &...rest) {
     else
         return T(first);
 }
-
-// Converts a whole vector at once, where `exists`.
-template <class To, class From, int N, class = void> struct bulk_conversion {
-    static constexpr bool exists = false;
-};
-
-#if defined(__F16C__) && !defined(__MC_HAS_FP16)
-template <int N> struct bulk_conversion<float, half, N, when<N == 4 || N == 8, void>> {
-    static constexpr bool exists = true;
-    template <class To, class From> static __MC_INLINE To convert(const From &from) {
-        typedef short halves __attribute__((vector_size(16)));
-        typedef long pair __attribute__((vector_size(16)));
-        if constexpr (N == 4)
-            return bit_cast<To>(__builtin_ia32_vcvtph2ps(halves(pair{bit_cast<long>(from), 0})));
-        else
-            return bit_cast<To>(__builtin_ia32_vcvtph2ps256(bit_cast<halves>(from)));
-    }
-};
-
-template <int N> struct bulk_conversion<half, float, N, when<N == 4 || N == 8, void>> {
-    static constexpr bool exists = true;
-    template <class To, class From> static __MC_INLINE To convert(const From &from) {
-        typedef float four __attribute__((vector_size(16)));
-        typedef float eight __attribute__((vector_size(32)));
-        typedef long pair __attribute__((vector_size(16)));
-        if constexpr (N == 4)
-            return bit_cast<To>(pair(__builtin_ia32_vcvtps2ph(bit_cast<four>(from), 0))[0]);
-        else
-            return bit_cast<To>(__builtin_ia32_vcvtps2ph256(bit_cast<eight>(from), 0));
-    }
-};
-#endif
 
 namespace value {
 
@@ -108,7 +76,7 @@ template <class T, int N, bool Packed> struct vec : lanes_of<T, N, Packed> {
         : storage(join(indices_to<N>(), other)) {}
     template <class V,
               when<shape<V>::is_vector && shape<V>::width == N && !same<scalar_of<V>, T>> = 0>
-    __MC_INLINE explicit constexpr vec(V other) : storage(convert(value_of<V>(other))) {}
+    __MC_INLINE explicit constexpr vec(const V &other) : storage(convert<scalar_of<V>>(other)) {}
 
     __MC_INLINE constexpr const T &operator[](int i) const {
         if constexpr (N == 1 || N > 4) {
@@ -162,7 +130,7 @@ private:
     template <class U> static __MC_INLINE constexpr storage convert(const vec<U, N> &other) {
         if constexpr (bulk_conversion<T, U, N>::exists)
             if (!__builtin_is_constant_evaluated())
-                return bulk_conversion<T, U, N>::template convert<storage>(other);
+                return bulk_conversion<T, U, N>::template convert<storage>(&other);
         return join(indices_to<N>(), other);
     }
 };
