@@ -44,9 +44,10 @@ static const mc_cpu_options THIS_HOST = {"-mcpu=native", "", ""};
 #endif
 
 // Never -ffast-math: kernels rely on infinities, and linking with it flushes denormals in the whole
-// process.
+// process. clang's estimate of 1 / sqrt(x) gives NaN at zero and infinity.
 static const mc_cpu_options FAST_MATH = {
-    "-fassociative-math -freciprocal-math -fno-signed-zeros -ffp-contract=fast", "", ""};
+    "-fassociative-math -freciprocal-math -fno-signed-zeros -ffp-contract=fast", "",
+    "-mrecip=none"};
 static const mc_cpu_options EXACT_MATH = {"-ffp-contract=off", "", ""};
 
 // Reading the C and C++ libraries would be most of the link. The few functions that a kernel calls,
