@@ -1,0 +1,88 @@
+// The state of one call of mc_msl_lower, shared by the files that write its parts.
+#ifndef MC_MSL_LOWERING_H
+#define MC_MSL_LOWERING_H
+
+#include "msl/parameters.h"
+
+enum {
+    MC_MENTIONED = 1,
+    MC_QUERIED = 2,  // by is_function_constant_defined
+    MC_SWIZZLED = 4, //
+};
+
+// What goes around one token.
+typedef struct {
+    uint32_t swizzle; // the dot of the outermost swizzle whose object starts here
+    uint32_t inner;   // at such a dot: the next one inward
+    uint32_t object;  // at such a dot: where its object starts
+    uint32_t closers; // how many ) follow it
+    bool opens_arm, opens_choice, opens_field, closes_field;
+    bool assigned; // at a swizzle's dot
+} mc_wrapping;
+
+// Where the output stands, in the user's terms.
+typedef struct {
+    mc_symbol file;
+    uint32_t line;
+    size_t line_start;
+    const mc_token *last; // the token that was just written unchanged, if any
+} mc_cursor;
+
+typedef struct {
+    const mc_msl_unit *unit;
+    const mc_stream *stream;
+    const mc_token *tokens;
+    mc_setting setting;
+    const char *kernel; // NULL for the whole file
+    mc_error *error;
+    bool failed;
+
+    bool *reached;  // for each declaration
+    uint8_t *usage; // for each symbol
+    bool has_float16, has_safe_math, has_storage, has_barrier;
+
+    mc_text text;
+    mc_cursor cursor;
+    const mc_declaration *declaration; // being written
+    mc_wrapping *wrappings;            // for its tokens
+    uint32_t storage_count;
+} mc_lowering;
+
+// reach.c: marks what the entry point needs, or everything if it is NULL.
+bool mc_reach(mc_lowering *lowering, const mc_entry_point *entry);
+
+// output.c
+// Moves to the token's line, and to its column if that costs little.
+void mc_move_to(mc_lowering *lowering, const mc_token *token);
+void mc_put(mc_lowering *lowering, const char *format, ...) MC_PRINTF(2);
+void mc_put_token(mc_lowering *lowering, const mc_token *token);
+void mc_put_directive(mc_lowering *lowering, const char *directive);
+
+// rewrite.c
+void mc_write_declaration(mc_lowering *lowering, const mc_declaration *declaration);
+// Some of a declaration's tokens. Between these two, mc_write_range may be called.
+bool mc_begin_declaration(mc_lowering *lowering, const mc_declaration *declaration);
+void mc_write_range(mc_lowering *lowering, mc_range range);
+
+// wrappings.c: plans the calls of the hooks that mc/base.h describes.
+void mc_plan_wrappings(mc_lowering *lowering, mc_range range);
+// Whether the name is a swizzle; `lanes` gets its lanes as digits.
+bool mc_read_swizzle(const char *name, char lanes[5]);
+
+static inline mc_wrapping *mc_wrapping_at(const mc_lowering *lowering, uint32_t at) {
+    return &lowering->wrappings[at - lowering->declaration->at.begin];
+}
+
+// storage.c: if the statement at `at` declares threadgroup storage, writes it and returns its end.
+uint32_t mc_write_storage(mc_lowering *lowering, uint32_t at, uint32_t limit);
+
+// fields.c: the member by which a class, which ends at `close`, lists its fields for reflection.
+void mc_write_fields(mc_lowering *lowering, uint32_t close);
+
+// entry.c
+bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *buffer_count);
+
+// headers.c: an #include for each header that provides a name which is mentioned.
+bool mc_write_includes(const mc_lowering *lowering, mc_text *code);
+
+#endif

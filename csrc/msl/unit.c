@@ -1,0 +1,41 @@
+#include "msl/unit.h"
+
+#include <stdlib.h>
+
+#include "msl/preprocess.h"
+
+mc_msl_unit *mc_msl_parse(mc_source *source, mc_msl_target target, mc_error *error) {
+    mc_msl_unit *unit = mc_alloc(sizeof *unit);
+    unit->target = target;
+    if (mc_stream_start(&unit->stream, source, error) &&
+        mc_preprocess(&unit->stream, source, target, error) &&
+        mc_match_brackets(&unit->stream, error) && mc_read_declarations(unit, error) &&
+        mc_mark_locals(unit, error) && mc_merge_twins(unit, error) &&
+        mc_find_refusals(unit, error) && mc_list_constants(unit, error) &&
+        mc_list_kernels(unit, error)) {
+        return unit;
+    }
+    mc_msl_free(unit);
+    return NULL;
+}
+
+void mc_msl_free(mc_msl_unit *unit) {
+    if (unit) {
+        mc_stream_free(&unit->stream);
+        free(unit->declarations.items);
+        free(unit->kernels.items);
+        free((void *)unit->kernel_names.items);
+        free(unit->constants.items);
+        free(unit);
+    }
+}
+
+const char *const *mc_msl_kernel_names(const mc_msl_unit *unit, size_t *count) {
+    *count = unit->kernel_names.count;
+    return unit->kernel_names.items;
+}
+
+const mc_constant *mc_msl_constants(const mc_msl_unit *unit, size_t *count) {
+    *count = unit->constants.count;
+    return unit->constants.items;
+}
