@@ -8,8 +8,9 @@
 #include "base/types.h"
 
 typedef enum {
-    MC_MSL_CPU,  // defines __MTLCOMPUTE_CPU__
-    MC_MSL_CUDA, // defines __MTLCOMPUTE_CUDA__
+    MC_MSL_CPU,   // defines __MTLCOMPUTE_CPU__
+    MC_MSL_CUDA,  // defines __MTLCOMPUTE_CUDA__
+    MC_MSL_METAL, // defines neither; for reading what Apple's compiler has accepted
 } mc_msl_target;
 
 typedef struct mc_msl_unit mc_msl_unit;

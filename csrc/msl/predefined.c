@@ -110,7 +110,8 @@ void mc_write_predefined(mc_text *text, const mc_source *source, mc_msl_target t
         mc_text_printf(text, "#define M_%s_F %sf\n#define M_%s_H %sh\n#define M_%s_BF %sbf\n", name,
                        digits, name, digits, name, digits);
     }
-    mc_text_printf(text, "#define __MTLCOMPUTE_%s__ 1\n#define __METAL_MAYBE_FAST_MATH__ %d\n",
-                   target == MC_MSL_CUDA ? "CUDA" : "CPU", source->fast_math);
+    mc_text_printf(text, "#define __METAL_MAYBE_FAST_MATH__ %d\n", source->fast_math);
+    mc_text_add(text, target == MC_MSL_CPU ? "#define __MTLCOMPUTE_CPU__ 1\n" : "");
+    mc_text_add(text, target == MC_MSL_CUDA ? "#define __MTLCOMPUTE_CUDA__ 1\n" : "");
     mc_text_add(text, source->fast_math ? "#define __FAST_MATH__ 1\n" : "");
 }
