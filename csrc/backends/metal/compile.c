@@ -1,0 +1,336 @@
+// Libraries, functions and pipelines, from Apple's compiler.
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/metal/metal.h"
+#include "msl/msl.h"
+
+static const char STORE_KERNEL[] =
+    "#include <metal_stdlib>\n"
+    "kernel void mc_store(constant uint *pairs [[buffer(0)]], device uint *words [[buffer(1)]],\n"
+    "                     uint i [[thread_position_in_grid]]) {\n"
+    "    words[pairs[2 * i]] = pairs[2 * i + 1];\n"
+    "}\n";
+
+static bool out_of_memory(mc_error *error) {
+    return mc_fail(error, MC_ERROR_MEMORY, "out of host memory while compiling for Metal");
+}
+
+// Our fast math keeps infinities and NaNs. Before macOS 15 only the precise mode does that.
+static mc_id new_options(const mc_metal_gpu *gpu, bool fast_math) {
+    mc_id options = ns_new(mc_objc.MTLCompileOptions);
+    if (!options) {
+        return NULL;
+    }
+    mtl_set_language_version(options, gpu->language_version);
+    if (gpu->macos >= 15 && ns_responds(options, mc_objc.selectors.mtl_set_math_mode)) {
+        mtl_set_math_mode(options, fast_math ? MTLMathModeRelaxed : MTLMathModeSafe);
+        mtl_set_math_functions(options, fast_math ? MTLMathFloatingPointFunctionsFast
+                                                  : MTLMathFloatingPointFunctionsPrecise);
+    } else {
+        mtl_set_fast_math(options, false);
+    }
+    return options;
+}
+
+// A library may come with an NSError, which then holds only warnings.
+static mc_id new_library(const mc_metal_gpu *gpu, const char *text, size_t size, bool fast_math,
+                         mc_id *failure) {
+    mc_id string = mc_objc_string(text, size);
+    mc_id options = new_options(gpu, fast_math);
+    mc_id library =
+        string && options ? mtl_new_library(gpu->device, string, options, failure) : NULL;
+    mc_objc_release(string);
+    mc_objc_release(options);
+    return library;
+}
+
+static bool explain(const mc_library *library, const char *log, mc_error *error) {
+    const mc_metal_gpu *gpu = ((const mc_metal_library *)library->native)->gpu;
+    mc_msl_explain(&library->source, log, error);
+    if (strstr(log, "'double' is not supported") && !strstr(error->message, "float64=True")) {
+        mc_fail(error, error->kind,
+                "%s\nApple GPUs have no double; use float, or float64=True on \"cpu\" or \"cuda\"",
+                error->message);
+    } else if (strstr(log, "'bfloat") && gpu->language_version < MTLLanguageVersion3_1) {
+        mc_fail(error, error->kind, "%s\nbfloat needs macOS 14 or later", error->message);
+    }
+    return false;
+}
+
+// Good for inspection only, if the function has constants.
+static mc_id new_plain_function(mc_id library, const char *name) {
+    mc_id string = mc_objc_string(name, strlen(name));
+    mc_id function = string ? mtl_new_function(library, string) : NULL;
+    mc_objc_release(string);
+    return function;
+}
+
+static int compare_names(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+// Metal lists functions in no order. Those in the outline go in source order, and the rest after.
+static void order_names(const mc_msl_unit *outline, const char **names, size_t count) {
+    qsort((void *)names, count, sizeof *names, compare_names);
+    size_t known_count = 0;
+    const char *const *known = outline ? mc_msl_kernel_names(outline, &known_count) : NULL;
+    size_t placed = 0;
+    for (size_t i = 0; i < known_count; i++) {
+        const char **match =
+            (const char **)bsearch((const void *)&known[i], (const void *)(names + placed),
+                                   count - placed, sizeof *names, compare_names);
+        if (match) {
+            const char *name = *match;
+            memmove((void *)(names + placed + 1), (const void *)(names + placed),
+                    (size_t)(match - names - (ptrdiff_t)placed) * sizeof *names);
+            names[placed++] = name;
+        }
+    }
+}
+
+static bool list_kernels(mc_library *library, mc_error *error) {
+    const mc_metal_library *native = library->native;
+    mc_id all = mtl_function_names(native->library);
+    uint64_t count = mc_objc_count(all);
+    const char **names = (const char **)mc_arena_alloc(&library->arena, count * sizeof *names);
+    bool ok = names != NULL;
+    for (uint64_t i = 0; ok && i < count; i++) {
+        mc_id string = ns_item(all, i);
+        mc_id function = mtl_new_function(native->library, string);
+        if (!function || mtl_function_type(function) == MTLFunctionTypeKernel) {
+            const char *name = mc_objc_text(string);
+            name = mc_arena_string(&library->arena, name, strlen(name));
+            names[library->kernel_count++] = name;
+            ok = name != NULL;
+        }
+        mc_objc_release(function);
+    }
+    if (!ok) {
+        return out_of_memory(error);
+    }
+    order_names(native->outline, names, library->kernel_count);
+    library->kernel_names = names;
+    return true;
+}
+
+static bool compile_text(mc_library *library, const mc_text *text, mc_error *error) {
+    mc_metal_library *native = library->native;
+    mc_id failure = NULL;
+    native->library =
+        new_library(native->gpu, text->data, text->size, library->source.fast_math, &failure);
+    if (!native->library) {
+        return explain(library, mc_objc_reason(failure), error);
+    }
+    native->outline = mc_metal_outline(&library->source);
+    return list_kernels(library, error);
+}
+
+bool mc_metal_compile(mc_library *library, mc_error *error) {
+    mc_metal_gpu *gpu = mc_metal_find_gpu(library->device->ordinal, error);
+    if (!gpu) {
+        return mc_fail(error, MC_ERROR_DEVICE, "Apple's compiler is not available: %s",
+                       error->message);
+    }
+    if (library->source.float64) {
+        return mc_fail(error, MC_ERROR_COMPILE,
+                       "float64=True is not available on Metal, which has no double; use the "
+                       "\"cpu\" device for a reference run");
+    }
+    mc_metal_library *native = mc_alloc(sizeof *native);
+    native->gpu = gpu;
+    library->native = native;
+    mc_text text = {0};
+    void *pool = mc_objc.push_pool();
+    bool ok =
+        mc_metal_flatten(&library->source, &text, error) && compile_text(library, &text, error);
+    mc_objc.pop_pool(pool);
+    mc_text_free(&text);
+    return ok;
+}
+
+void mc_metal_free_library(mc_library *library) {
+    mc_metal_library *native = library->native;
+    if (!native) {
+        return;
+    }
+    void *pool = mc_objc.push_pool();
+    mc_objc_release(native->library);
+    mc_objc.pop_pool(pool);
+    if (native->outline) {
+        mc_msl_free(native->outline);
+    }
+    free(native);
+}
+
+static bool has_index(const mc_constant *constants, size_t count, uint32_t index) {
+    for (size_t i = 0; i < count; i++) {
+        if (constants[i].index == index) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int compare_constants(const void *left, const void *right) {
+    return (int)((const mc_constant *)left)->index - (int)((const mc_constant *)right)->index;
+}
+
+// Metal reports only the constants that the function reaches. The outline adds the library's
+// others, so that a caller may set them here as on every other device.
+static mc_constant *read_constants(const mc_msl_unit *outline, mc_id function, mc_arena *arena,
+                                   size_t *count) {
+    mc_id dictionary = mtl_function_constants(function);
+    mc_id reached = dictionary ? ns_values(dictionary) : NULL;
+    uint64_t reached_count = mc_objc_count(reached);
+    size_t known_count = 0;
+    const mc_constant *known = outline ? mc_msl_constants(outline, &known_count) : NULL;
+    mc_constant *constants = mc_arena_alloc(arena, (reached_count + known_count) * sizeof *known);
+    *count = 0;
+    for (uint64_t i = 0; constants && i < reached_count; i++) {
+        mc_id item = ns_item(reached, i);
+        const char *name = mc_objc_text(mtl_constant_name(item));
+        mc_constant *next = &constants[*count];
+        next->index = (uint32_t)mtl_constant_index(item);
+        if (!(next->name = mc_arena_string(arena, name, strlen(name)))) {
+            return NULL;
+        }
+        *count += mc_metal_split_type(mtl_constant_type(item), &next->scalar, &next->width);
+    }
+    for (size_t i = 0; constants && i < known_count; i++) {
+        if (!has_index(constants, *count, known[i].index)) {
+            constants[(*count)++] = known[i];
+        }
+    }
+    if (constants) {
+        qsort(constants, *count, sizeof *constants, compare_constants);
+    }
+    return constants;
+}
+
+bool mc_metal_list_constants(const mc_library *library, const char *kernel, mc_arena *arena,
+                             const mc_constant **constants, size_t *count, mc_error *error) {
+    const mc_metal_library *native = library->native;
+    void *pool = mc_objc.push_pool();
+    mc_id function = new_plain_function(native->library, kernel);
+    *constants = function ? read_constants(native->outline, function, arena, count) : NULL;
+    mc_objc_release(function);
+    mc_objc.pop_pool(pool);
+    if (!function) {
+        return mc_fail(error, MC_ERROR_COMPILE, "Metal cannot load the kernel '%s'", kernel);
+    }
+    return *constants || out_of_memory(error);
+}
+
+// A function with constants must be made this way even if all are optional, and any other may be.
+static mc_id new_function(mc_id library, const char *name, const mc_constant *constants,
+                          size_t count, mc_error *error) {
+    mc_id string = mc_objc_string(name, strlen(name));
+    mc_id values = ns_new(mc_objc.MTLFunctionConstantValues);
+    for (size_t i = 0; values && i < count; i++) {
+        mtl_set_constant(values, constants[i].value,
+                         mc_metal_data_type(constants[i].scalar, constants[i].width),
+                         constants[i].index);
+    }
+    mc_id failure = NULL;
+    mc_id function =
+        string && values ? mtl_new_specialized(library, string, values, &failure) : NULL;
+    mc_objc_release(string);
+    mc_objc_release(values);
+    if (!function) {
+        mc_fail(error, MC_ERROR_COMPILE, "Metal cannot build the kernel '%s': %s", name,
+                mc_objc_reason(failure));
+    }
+    return function;
+}
+
+// `reflection` may be NULL; what it receives is not owned.
+static mc_id new_pipeline(const mc_metal_gpu *gpu, mc_id function, const char *name, bool indirect,
+                          mc_id *reflection, mc_error *error) {
+    mc_id descriptor = ns_new(mc_objc.MTLComputePipelineDescriptor);
+    mc_id pipeline = NULL;
+    mc_id failure = NULL;
+    if (descriptor) {
+        mtl_set_function(descriptor, function);
+        mtl_set_supports_indirect(descriptor, (mc_objc_bool)indirect);
+        uint64_t options = MTLPipelineOptionBindingInfo | MTLPipelineOptionBufferTypeInfo;
+        pipeline = mtl_new_pipeline(gpu->device, descriptor, reflection ? options : 0, reflection,
+                                    &failure);
+        ns_release(descriptor);
+    }
+    if (!pipeline) {
+        mc_fail(error, MC_ERROR_COMPILE, "Metal cannot make a pipeline for '%s' on %s: %s", name,
+                gpu->info.name, mc_objc_reason(failure));
+    }
+    return pipeline;
+}
+
+static bool build(mc_kernel *kernel, mc_metal_kernel *native, mc_error *error) {
+    const mc_metal_library *library = kernel->library->native;
+    native->function = new_function(library->library, kernel->name, kernel->constants,
+                                    kernel->constant_count, error);
+    mc_id reflection = NULL;
+    if (native->function) {
+        native->pipeline =
+            new_pipeline(library->gpu, native->function, kernel->name, false, &reflection, error);
+    }
+    if (!native->pipeline) {
+        return false;
+    }
+    // Above this size Metal skips a dispatch without a word, so the core refuses it.
+    uint64_t most = mtl_max_group_size(native->pipeline);
+    kernel->max_group_size = (uint32_t)MC_MIN(most, library->gpu->info.max_group_size);
+    kernel->static_threadgroup_memory = (uint32_t)mtl_static_threadgroup_memory(native->pipeline);
+    return mc_metal_reflect(kernel, reflection, error);
+}
+
+bool mc_metal_build(mc_kernel *kernel, mc_error *error) {
+    kernel->native = mc_alloc(sizeof(mc_metal_kernel));
+    void *pool = mc_objc.push_pool();
+    bool ok = build(kernel, kernel->native, error);
+    mc_objc.pop_pool(pool);
+    return ok;
+}
+
+void mc_metal_free_kernel(mc_kernel *kernel) {
+    mc_metal_kernel *native = kernel->native;
+    if (!native) {
+        return;
+    }
+    void *pool = mc_objc.push_pool();
+    mc_objc_release(native->indirect_pipeline);
+    mc_objc_release(native->pipeline);
+    mc_objc_release(native->function);
+    mc_objc.pop_pool(pool);
+    free(native);
+}
+
+// `compile` has already said so if this machine has no Metal.
+bool mc_metal_cross_build(const mc_library *library, const char *kernel, mc_error *error) {
+    mc_kernel trial = {.library = (mc_library *)library, .name = kernel};
+    bool ok = mc_metal_build(&trial, error);
+    mc_metal_free_kernel(&trial);
+    mc_arena_free(&trial.arena);
+    return ok;
+}
+
+mc_id mc_metal_new_indirect_pipeline(const mc_kernel *kernel, mc_error *error) {
+    const mc_metal_library *library = kernel->library->native;
+    const mc_metal_kernel *native = kernel->native;
+    return new_pipeline(library->gpu, native->function, kernel->name, true, NULL, error);
+}
+
+mc_id mc_metal_new_store_pipeline(const mc_metal_gpu *gpu, mc_error *error) {
+    mc_id failure = NULL;
+    mc_id library = new_library(gpu, STORE_KERNEL, strlen(STORE_KERNEL), false, &failure);
+    if (!library) {
+        mc_fail(error, MC_ERROR_DEVICE, "Metal's compiler does not work: %s",
+                mc_objc_reason(failure));
+        return NULL;
+    }
+    mc_id function = new_function(library, "mc_store", NULL, 0, error);
+    mc_id pipeline = function ? new_pipeline(gpu, function, "mc_store", false, NULL, error) : NULL;
+    mc_objc_release(function);
+    ns_release(library);
+    return pipeline;
+}

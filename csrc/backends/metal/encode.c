@@ -1,0 +1,219 @@
+#include "backends/metal/encode.h"
+
+#include <string.h>
+
+// Blits of over 4 GiB fail without a word.
+#define LARGEST_BLIT ((uint64_t)1 << 31)
+
+static bool check_argument(const mc_kernel *kernel, size_t position, const mc_argument *argument,
+                           mc_error *error) {
+    const mc_metal_kernel *native = kernel->native;
+    const mc_metal_library *library = kernel->library->native;
+    const mc_parameter *parameter = &kernel->signature.parameters[position];
+    uint32_t alignment = native->alignments[position];
+    if (argument->storage && mc_metal_offset(argument) % alignment != 0) {
+        return mc_fail(error, MC_ERROR_VALUE,
+                       "%s: on this GPU, argument '%s' must start at a multiple of %u bytes, and "
+                       "this view starts at byte %zu; pass a copy of it",
+                       kernel->name, parameter->name, alignment, argument->offset);
+    }
+    if (library->gpu->validated && native->used[position] && !argument->storage &&
+        argument->size == 0) {
+        return mc_fail(error, MC_ERROR_VALUE,
+                       "%s: Metal's validation layer allows no None for '%s', which the kernel "
+                       "uses; pass a buffer, or unset MTL_DEBUG_LAYER",
+                       kernel->name, parameter->name);
+    }
+    return true;
+}
+
+// Metal's own rules, on top of the core's.
+bool mc_metal_prepare(mc_command *dispatch, mc_error *error) {
+    for (size_t i = 0; i < dispatch->argument_count; i++) {
+        if (!check_argument(dispatch->dispatch.kernel, i, &dispatch->arguments[i], error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void mc_metal_end_pass(mc_metal_encoder *encoder) {
+    if (encoder->pass == MC_METAL_NO_PASS) {
+        return;
+    }
+    if (encoder->fence) {
+        bool blit = encoder->pass == MC_METAL_BLIT_PASS;
+        (blit ? mtl_blit_update : mtl_compute_update)(encoder->encoder, encoder->fence);
+        encoder->fence_updated = true;
+    }
+    mtl_end_encoding(encoder->encoder);
+    ns_release(encoder->encoder);
+    encoder->pass = MC_METAL_NO_PASS;
+}
+
+bool mc_metal_begin_pass(mc_metal_encoder *encoder, mc_metal_pass pass, mc_error *error) {
+    if (encoder->pass == pass) {
+        return true;
+    }
+    mc_metal_end_pass(encoder);
+    bool blit = pass == MC_METAL_BLIT_PASS;
+    uint64_t type =
+        pass == MC_METAL_CONCURRENT_PASS ? MTLDispatchTypeConcurrent : MTLDispatchTypeSerial;
+    mc_id opened = blit ? mtl_blit_encoder(encoder->command_buffer)
+                        : mtl_compute_encoder(encoder->command_buffer, type);
+    if (!opened) {
+        return mc_fail(error, MC_ERROR_KERNEL,
+                       "Metal could not make a command encoder, so this work did not run; the "
+                       "system may be out of memory");
+    }
+    encoder->pass = pass;
+    encoder->encoder = ns_retain(opened);
+    encoder->pipeline = NULL;
+    encoder->dispatched = false;
+    memset(encoder->slots, 0, sizeof encoder->slots);
+    if (encoder->fence && encoder->fence_updated) {
+        (blit ? mtl_blit_wait : mtl_compute_wait)(opened, encoder->fence);
+    }
+    return true;
+}
+
+void mc_metal_suspect(mc_metal_encoder *encoder, const char *name) {
+    mc_metal_suspects *suspects = &encoder->suspects;
+    for (size_t i = 0; i < suspects->count; i++) {
+        if (suspects->names[i] == name) {
+            return;
+        }
+    }
+    if (suspects->count < MC_COUNT(suspects->names)) {
+        suspects->names[suspects->count++] = name;
+    } else {
+        suspects->incomplete = true;
+    }
+}
+
+static void bind(mc_metal_encoder *encoder, uint32_t slot, const mc_argument *argument,
+                 const uint8_t *values) {
+    mc_id buffer = argument->storage ? argument->storage->block.handle : NULL;
+    uint64_t offset = mc_metal_offset(argument);
+    if (!buffer && argument->size) {
+        mtl_set_bytes(encoder->encoder, values + offset, MC_ROUND_UP(argument->size, 16), slot);
+    } else if (!buffer || buffer != encoder->slots[slot].buffer) {
+        mtl_set_buffer(encoder->encoder, buffer, offset, slot);
+    } else if (offset != encoder->slots[slot].offset) {
+        mtl_set_buffer_offset(encoder->encoder, offset, slot);
+    }
+    encoder->slots[slot].buffer = buffer;
+    encoder->slots[slot].offset = offset;
+}
+
+static void encode_dispatch(mc_metal_encoder *encoder, const mc_command *command,
+                            mc_metal_repeat repeat) {
+    const mc_kernel *kernel = command->dispatch.kernel;
+    const mc_metal_kernel *native = kernel->native;
+    if (encoder->pipeline != native->pipeline) {
+        encoder->pipeline = native->pipeline;
+        mtl_set_pipeline(encoder->encoder, native->pipeline);
+        mc_metal_suspect(encoder, kernel->name);
+    }
+    _Alignas(16) uint8_t scratch[MC_MAX_VALUE_BYTES];
+    const uint8_t *values = mc_command_values(command, repeat.params, repeat.number, scratch);
+    for (size_t i = 0; i < command->argument_count; i++) {
+        bind(encoder, kernel->signature.parameters[i].index, &command->arguments[i], values);
+    }
+    for (uint32_t slots = kernel->signature.threadgroup_slots; slots; slots &= slots - 1) {
+        unsigned slot = (unsigned)__builtin_ctz(slots);
+        mtl_set_threadgroup_memory(encoder->encoder, mc_metal_threadgroup_bytes(command, slot),
+                                   slot);
+    }
+    const mc_grid *grid = &command->dispatch.grid;
+    MTLSize group_size = mc_metal_size(grid->group_size);
+    if (grid->whole_groups) {
+        mtl_dispatch_groups(encoder->encoder, mc_metal_size(grid->groups), group_size);
+    } else {
+        mtl_dispatch_threads(encoder->encoder, mc_metal_size(grid->threads), group_size);
+    }
+    encoder->dispatched = true;
+}
+
+static void encode_blit(mc_id blit, const mc_command *command) {
+    const mc_argument *first = &command->arguments[0];
+    mc_id buffer = first->storage->block.handle;
+    for (uint64_t done = 0; done < first->size; done += LARGEST_BLIT) {
+        NSRange range = {first->offset + done, MC_MIN(first->size - done, LARGEST_BLIT)};
+        if (command->kind == MC_COMMAND_FILL) {
+            mtl_fill(blit, buffer, range, command->fill);
+        } else {
+            const mc_argument *target = &command->arguments[1];
+            mtl_copy(blit, buffer, range.location, target->storage->block.handle,
+                     target->offset + done, range.length);
+        }
+    }
+}
+
+static bool encode_replay(mc_metal_encoder *encoder, const mc_command *command, mc_error *error) {
+    const mc_graph *graph = command->replay.graph;
+    if (graph->native) {
+        return mc_metal_replay_indirect(encoder, command, error);
+    }
+    bool ok = true;
+    for (uint64_t i = 0; ok && i < command->replay.count; i++) {
+        mc_metal_repeat repeat = {command->replay.params, command->replay.first + i};
+        size_t encoded = 0;
+        ok = mc_metal_encode_list(encoder, &graph->list, repeat, &encoded, error);
+    }
+    return ok;
+}
+
+static bool encode_command(mc_metal_encoder *encoder, const mc_command *command,
+                           mc_metal_pass compute_pass, mc_metal_repeat repeat, mc_error *error) {
+    encoder->commands += command->kind != MC_COMMAND_REPLAY;
+    switch (command->kind) {
+    case MC_COMMAND_DISPATCH:
+        if (!mc_metal_begin_pass(encoder, compute_pass, error)) {
+            return false;
+        }
+        if (compute_pass == MC_METAL_CONCURRENT_PASS && encoder->must_wait && encoder->dispatched) {
+            mtl_barrier(encoder->encoder, MTLBarrierScopeBuffers);
+        }
+        encoder->must_wait = false;
+        encode_dispatch(encoder, command, repeat);
+        return true;
+    case MC_COMMAND_COPY:
+    case MC_COMMAND_FILL:
+        if (!mc_metal_begin_pass(encoder, MC_METAL_BLIT_PASS, error)) {
+            return false;
+        }
+        encode_blit(encoder->encoder, command);
+        return true;
+    case MC_COMMAND_GEMM:
+        return mc_metal_encode_gemm(encoder, command, error);
+    case MC_COMMAND_REPLAY:
+        return encode_replay(encoder, command, error);
+    case MC_COMMAND_DISCARD:
+        break;
+    }
+    return true;
+}
+
+// A list with a concurrent section goes into a concurrent pass, with a barrier before each command
+// that must wait. Between passes, Metal's hazard tracking keeps the order.
+bool mc_metal_encode_list(mc_metal_encoder *encoder, const mc_list *list, mc_metal_repeat repeat,
+                          size_t *encoded, mc_error *error) {
+    mc_metal_pass compute_pass = MC_METAL_SERIAL_PASS;
+    for (size_t i = 1; i < list->count; i++) {
+        if (list->entries[i].order == MC_CONCURRENT) {
+            compute_pass = MC_METAL_CONCURRENT_PASS;
+        }
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        const mc_entry *entry = &list->entries[i];
+        // The order of the first entry says nothing about the lists that came before.
+        encoder->must_wait |= i == 0 || entry->order != MC_CONCURRENT;
+        *encoded = i;
+        if (!encode_command(encoder, entry->command, compute_pass, repeat, error)) {
+            return false;
+        }
+    }
+    *encoded = list->count;
+    return true;
+}

@@ -1,0 +1,79 @@
+// Turns the core's commands into Metal's, in one command buffer.
+#ifndef MC_METAL_ENCODE_H
+#define MC_METAL_ENCODE_H
+
+#include "backends/metal/metal.h"
+
+typedef enum {
+    MC_METAL_NO_PASS,
+    MC_METAL_SERIAL_PASS,
+    MC_METAL_CONCURRENT_PASS,
+    MC_METAL_BLIT_PASS,
+} mc_metal_pass;
+
+// The kernels in a command buffer, since Metal does not say which of them failed.
+typedef struct {
+    const char *names[8];
+    size_t count;
+    bool incomplete;
+} mc_metal_suspects;
+
+typedef struct {
+    mc_metal_gpu *gpu;
+    mc_id command_buffer;
+    mc_metal_suspects suspects;
+    size_t commands;    // encoded so far
+    mc_id fence;        // while set, each pass waits for the one before, whatever it touches
+    bool fence_updated; // by some earlier pass
+    bool must_wait;     // the next dispatch depends on the ones before it
+    // The open encoder, and what it holds, so that nothing is sent twice.
+    mc_metal_pass pass;
+    mc_id encoder;
+    mc_id pipeline;
+    bool dispatched;
+    struct {
+        mc_id buffer;
+        uint64_t offset;
+    } slots[MC_MAX_BUFFERS];
+} mc_metal_encoder;
+
+// The repeat of a graph that is being encoded.
+typedef struct {
+    const mc_param_value *params;
+    uint64_t number;
+} mc_metal_repeat;
+
+static inline MTLSize mc_metal_size(const uint32_t extent[3]) {
+    return (MTLSize){extent[0], extent[1], extent[2]};
+}
+
+// An empty view may start at the very end of its buffer, where Metal allows no binding.
+static inline uint64_t mc_metal_offset(const mc_argument *argument) {
+    return argument->size ? argument->offset : 0;
+}
+
+// Metal takes a length of 0 for a missing binding.
+static inline uint64_t mc_metal_threadgroup_bytes(const mc_command *dispatch, unsigned slot) {
+    return (uint64_t)MC_MAX(dispatch->dispatch.threadgroup_units[slot], 1) * 16;
+}
+
+// encode.c
+bool mc_metal_prepare(mc_command *dispatch, mc_error *error);
+// On failure, the entries before *encoded are in the command buffer.
+bool mc_metal_encode_list(mc_metal_encoder *encoder, const mc_list *list, mc_metal_repeat repeat,
+                          size_t *encoded, mc_error *error);
+// Opens a pass, unless one of that kind is open.
+bool mc_metal_begin_pass(mc_metal_encoder *encoder, mc_metal_pass pass, mc_error *error);
+void mc_metal_end_pass(mc_metal_encoder *encoder);
+void mc_metal_suspect(mc_metal_encoder *encoder, const char *name);
+
+// indirect.c
+bool mc_metal_instantiate(mc_graph *graph, mc_error *error);
+void mc_metal_free_graph(mc_graph *graph);
+bool mc_metal_replay_indirect(mc_metal_encoder *encoder, const mc_command *replay, mc_error *error);
+
+// gemm.c
+bool mc_metal_supports_gemm(mc_device *device, const mc_gemm *gemm, mc_error *error);
+bool mc_metal_encode_gemm(mc_metal_encoder *encoder, const mc_command *command, mc_error *error);
+
+#endif

@@ -1,0 +1,211 @@
+// Every Objective-C class, message, C function and constant that the back end uses.
+//
+// objc.h turns each row into a typed function, and nothing else may call objc_msgSend. A test
+// compares the rows with Apple's API metadata, so a wrong selector or prototype fails on Linux.
+#ifndef MC_METAL_MESSAGES_H
+#define MC_METAL_MESSAGES_H
+
+// clang-format off
+
+#define MC_OBJC_CLASSES(X) \
+    X(NSProcessInfo) \
+    X(NSString) \
+    X(MTLCompileOptions) \
+    X(MTLComputePipelineDescriptor) \
+    X(MTLFunctionConstantValues) \
+    X(MTLIndirectCommandBufferDescriptor) \
+    X(MPSMatrix) \
+    X(MPSMatrixDescriptor) \
+    X(MPSMatrixMultiplication)
+
+// X(framework, result, name, parameters)
+#define MC_OBJC_FUNCTIONS(X) \
+    X(METAL, mc_id, MTLCopyAllDevices, void) \
+    X(METAL, mc_id, MTLCreateSystemDefaultDevice, void) \
+    X(MPS, mc_objc_bool, MPSSupportsMTLDevice, mc_id)
+
+// GET(result, our name, class or protocol, selector, parameters...), and DO for those that return
+// nothing. A selector that starts with + goes to the class.
+#define MC_OBJC_MESSAGES(GET, DO) \
+    GET(mc_id, ns_alloc, NSObject, "+alloc") \
+    GET(mc_id, ns_new, NSObject, "+new") \
+    GET(mc_id, ns_retain, NSObject, "retain") \
+    DO(ns_release, NSObject, "release") \
+    GET(mc_objc_bool, ns_responds, NSObject, "respondsToSelector:", mc_selector) \
+    GET(uint64_t, ns_count, NSArray, "count") \
+    GET(mc_id, ns_item, NSArray, "objectAtIndex:", uint64_t) \
+    GET(mc_id, ns_values, NSDictionary, "allValues") \
+    GET(mc_id, ns_string_init, NSString, "initWithBytes:length:encoding:", const void *, uint64_t, uint64_t) \
+    GET(const char *, ns_utf8, NSString, "UTF8String") \
+    GET(int64_t, ns_error_code, NSError, "code") \
+    GET(mc_id, ns_error_text, NSError, "localizedDescription") \
+    GET(mc_id, ns_process, NSProcessInfo, "+processInfo") \
+    GET(NSOperatingSystemVersion, ns_system_version, NSProcessInfo, "operatingSystemVersion") \
+    GET(uint64_t, ns_physical_memory, NSProcessInfo, "physicalMemory") \
+    \
+    GET(mc_id, mtl_device_name, MTLDevice, "name") \
+    GET(mc_objc_bool, mtl_supports_family, MTLDevice, "supportsFamily:", int64_t) \
+    GET(mc_objc_bool, mtl_has_unified_memory, MTLDevice, "hasUnifiedMemory") \
+    GET(mc_objc_bool, mtl_is_low_power, MTLDevice, "isLowPower") \
+    GET(MTLSize, mtl_max_group_extent, MTLDevice, "maxThreadsPerThreadgroup") \
+    GET(uint64_t, mtl_max_threadgroup_memory, MTLDevice, "maxThreadgroupMemoryLength") \
+    GET(uint64_t, mtl_max_buffer_length, MTLDevice, "maxBufferLength") \
+    GET(uint64_t, mtl_working_set_size, MTLDevice, "recommendedMaxWorkingSetSize") \
+    GET(mc_id, mtl_new_queue, MTLDevice, "newCommandQueueWithMaxCommandBufferCount:", uint64_t) \
+    GET(mc_id, mtl_new_buffer, MTLDevice, "newBufferWithLength:options:", uint64_t, uint64_t) \
+    GET(mc_id, mtl_new_buffer_over, MTLDevice, "newBufferWithBytesNoCopy:length:options:deallocator:", void *, uint64_t, uint64_t, mc_objc_block) \
+    GET(mc_id, mtl_new_library, MTLDevice, "newLibraryWithSource:options:error:", mc_id, mc_id, mc_id *) \
+    GET(mc_id, mtl_new_pipeline, MTLDevice, "newComputePipelineStateWithDescriptor:options:reflection:error:", mc_id, uint64_t, mc_id *, mc_id *) \
+    GET(mc_id, mtl_new_indirect, MTLDevice, "newIndirectCommandBufferWithDescriptor:maxCommandCount:options:", mc_id, uint64_t, uint64_t) \
+    GET(mc_id, mtl_new_fence, MTLDevice, "newFence") \
+    GET(void *, mtl_contents, MTLBuffer, "contents") \
+    \
+    DO(mtl_set_language_version, MTLCompileOptions, "setLanguageVersion:", uint64_t) \
+    DO(mtl_set_fast_math, MTLCompileOptions, "setFastMathEnabled:", mc_objc_bool) \
+    DO(mtl_set_math_mode, MTLCompileOptions, "setMathMode:", int64_t) \
+    DO(mtl_set_math_functions, MTLCompileOptions, "setMathFloatingPointFunctions:", int64_t) \
+    DO(mtl_set_optimization_level, MTLCompileOptions, "setOptimizationLevel:", int64_t) \
+    GET(mc_id, mtl_function_names, MTLLibrary, "functionNames") \
+    GET(mc_id, mtl_new_function, MTLLibrary, "newFunctionWithName:", mc_id) \
+    GET(mc_id, mtl_new_specialized, MTLLibrary, "newFunctionWithName:constantValues:error:", mc_id, mc_id, mc_id *) \
+    GET(uint64_t, mtl_function_type, MTLFunction, "functionType") \
+    GET(mc_id, mtl_function_constants, MTLFunction, "functionConstantsDictionary") \
+    GET(mc_id, mtl_constant_name, MTLFunctionConstant, "name") \
+    GET(uint64_t, mtl_constant_type, MTLFunctionConstant, "type") \
+    GET(uint64_t, mtl_constant_index, MTLFunctionConstant, "index") \
+    DO(mtl_set_constant, MTLFunctionConstantValues, "setConstantValue:type:atIndex:", const void *, uint64_t, uint64_t) \
+    DO(mtl_set_function, MTLComputePipelineDescriptor, "setComputeFunction:", mc_id) \
+    DO(mtl_set_supports_indirect, MTLComputePipelineDescriptor, "setSupportIndirectCommandBuffers:", mc_objc_bool) \
+    GET(uint64_t, mtl_max_group_size, MTLComputePipelineState, "maxTotalThreadsPerThreadgroup") \
+    GET(uint64_t, mtl_simd_width, MTLComputePipelineState, "threadExecutionWidth") \
+    GET(uint64_t, mtl_static_threadgroup_memory, MTLComputePipelineState, "staticThreadgroupMemoryLength") \
+    \
+    GET(mc_id, mtl_bindings, MTLComputePipelineReflection, "bindings") \
+    GET(mc_id, mtl_binding_name, MTLBinding, "name") \
+    GET(int64_t, mtl_binding_type, MTLBinding, "type") \
+    GET(uint64_t, mtl_binding_access, MTLBinding, "access") \
+    GET(uint64_t, mtl_binding_index, MTLBinding, "index") \
+    GET(mc_objc_bool, mtl_binding_is_used, MTLBinding, "isUsed") \
+    GET(uint64_t, mtl_buffer_alignment, MTLBufferBinding, "bufferAlignment") \
+    GET(uint64_t, mtl_buffer_data_size, MTLBufferBinding, "bufferDataSize") \
+    GET(uint64_t, mtl_buffer_data_type, MTLBufferBinding, "bufferDataType") \
+    GET(mc_id, mtl_buffer_struct, MTLBufferBinding, "bufferStructType") \
+    GET(mc_id, mtl_buffer_pointer, MTLBufferBinding, "bufferPointerType") \
+    GET(mc_id, mtl_pointee_array, MTLPointerType, "elementArrayType") \
+    GET(mc_id, mtl_members, MTLStructType, "members") \
+    GET(mc_id, mtl_member_name, MTLStructMember, "name") \
+    GET(uint64_t, mtl_member_offset, MTLStructMember, "offset") \
+    GET(uint64_t, mtl_member_type, MTLStructMember, "dataType") \
+    GET(mc_id, mtl_member_struct, MTLStructMember, "structType") \
+    GET(mc_id, mtl_member_array, MTLStructMember, "arrayType") \
+    GET(uint64_t, mtl_array_length, MTLArrayType, "arrayLength") \
+    GET(uint64_t, mtl_array_stride, MTLArrayType, "stride") \
+    GET(uint64_t, mtl_element_type, MTLArrayType, "elementType") \
+    GET(mc_id, mtl_element_struct, MTLArrayType, "elementStructType") \
+    GET(mc_id, mtl_element_array, MTLArrayType, "elementArrayType") \
+    \
+    GET(mc_id, mtl_command_buffer, MTLCommandQueue, "commandBuffer") \
+    GET(mc_id, mtl_compute_encoder, MTLCommandBuffer, "computeCommandEncoderWithDispatchType:", uint64_t) \
+    GET(mc_id, mtl_blit_encoder, MTLCommandBuffer, "blitCommandEncoder") \
+    DO(mtl_commit, MTLCommandBuffer, "commit") \
+    DO(mtl_wait_until_completed, MTLCommandBuffer, "waitUntilCompleted") \
+    GET(uint64_t, mtl_status, MTLCommandBuffer, "status") \
+    GET(mc_id, mtl_error, MTLCommandBuffer, "error") \
+    GET(double, mtl_start_time, MTLCommandBuffer, "GPUStartTime") \
+    GET(double, mtl_end_time, MTLCommandBuffer, "GPUEndTime") \
+    DO(mtl_end_encoding, MTLCommandEncoder, "endEncoding") \
+    DO(mtl_set_pipeline, MTLComputeCommandEncoder, "setComputePipelineState:", mc_id) \
+    DO(mtl_set_buffer, MTLComputeCommandEncoder, "setBuffer:offset:atIndex:", mc_id, uint64_t, uint64_t) \
+    DO(mtl_set_buffer_offset, MTLComputeCommandEncoder, "setBufferOffset:atIndex:", uint64_t, uint64_t) \
+    DO(mtl_set_bytes, MTLComputeCommandEncoder, "setBytes:length:atIndex:", const void *, uint64_t, uint64_t) \
+    DO(mtl_set_threadgroup_memory, MTLComputeCommandEncoder, "setThreadgroupMemoryLength:atIndex:", uint64_t, uint64_t) \
+    DO(mtl_dispatch_groups, MTLComputeCommandEncoder, "dispatchThreadgroups:threadsPerThreadgroup:", MTLSize, MTLSize) \
+    DO(mtl_dispatch_threads, MTLComputeCommandEncoder, "dispatchThreads:threadsPerThreadgroup:", MTLSize, MTLSize) \
+    DO(mtl_barrier, MTLComputeCommandEncoder, "memoryBarrierWithScope:", uint64_t) \
+    DO(mtl_compute_wait, MTLComputeCommandEncoder, "waitForFence:", mc_id) \
+    DO(mtl_compute_update, MTLComputeCommandEncoder, "updateFence:", mc_id) \
+    DO(mtl_use_resources, MTLComputeCommandEncoder, "useResources:count:usage:", mc_id *, uint64_t, uint64_t) \
+    DO(mtl_execute, MTLComputeCommandEncoder, "executeCommandsInBuffer:withRange:", mc_id, NSRange) \
+    DO(mtl_copy, MTLBlitCommandEncoder, "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", mc_id, uint64_t, mc_id, uint64_t, uint64_t) \
+    DO(mtl_fill, MTLBlitCommandEncoder, "fillBuffer:range:value:", mc_id, NSRange, uint8_t) \
+    DO(mtl_blit_wait, MTLBlitCommandEncoder, "waitForFence:", mc_id) \
+    DO(mtl_blit_update, MTLBlitCommandEncoder, "updateFence:", mc_id) \
+    DO(mtl_optimize, MTLBlitCommandEncoder, "optimizeIndirectCommandBuffer:withRange:", mc_id, NSRange) \
+    \
+    DO(mtl_set_command_types, MTLIndirectCommandBufferDescriptor, "setCommandTypes:", uint64_t) \
+    DO(mtl_set_inherit_buffers, MTLIndirectCommandBufferDescriptor, "setInheritBuffers:", mc_objc_bool) \
+    DO(mtl_set_inherit_pipeline, MTLIndirectCommandBufferDescriptor, "setInheritPipelineState:", mc_objc_bool) \
+    DO(mtl_set_bind_count, MTLIndirectCommandBufferDescriptor, "setMaxKernelBufferBindCount:", uint64_t) \
+    GET(mc_id, mtl_indirect_command, MTLIndirectCommandBuffer, "indirectComputeCommandAtIndex:", uint64_t) \
+    DO(mtl_indirect_barrier, MTLIndirectComputeCommand, "setBarrier") \
+    DO(mtl_indirect_pipeline, MTLIndirectComputeCommand, "setComputePipelineState:", mc_id) \
+    DO(mtl_indirect_buffer, MTLIndirectComputeCommand, "setKernelBuffer:offset:atIndex:", mc_id, uint64_t, uint64_t) \
+    DO(mtl_indirect_threadgroup_memory, MTLIndirectComputeCommand, "setThreadgroupMemoryLength:atIndex:", uint64_t, uint64_t) \
+    DO(mtl_indirect_groups, MTLIndirectComputeCommand, "concurrentDispatchThreadgroups:threadsPerThreadgroup:", MTLSize, MTLSize) \
+    DO(mtl_indirect_threads, MTLIndirectComputeCommand, "concurrentDispatchThreads:threadsPerThreadgroup:", MTLSize, MTLSize) \
+    \
+    GET(mc_id, mps_descriptor, MPSMatrixDescriptor, "+matrixDescriptorWithRows:columns:rowBytes:dataType:", uint64_t, uint64_t, uint64_t, uint32_t) \
+    GET(mc_id, mps_matrix_init, MPSMatrix, "initWithBuffer:offset:descriptor:", mc_id, uint64_t, mc_id) \
+    GET(mc_id, mps_product_init, MPSMatrixMultiplication, "initWithDevice:transposeLeft:transposeRight:resultRows:resultColumns:interiorColumns:alpha:beta:", mc_id, mc_objc_bool, mc_objc_bool, uint64_t, uint64_t, uint64_t, double, double) \
+    DO(mps_encode, MPSMatrixMultiplication, "encodeToCommandBuffer:leftMatrix:rightMatrix:resultMatrix:", mc_id, mc_id, mc_id, mc_id)
+
+// Each scalar data type is followed by its vectors of 2 to 4, and those of float and half by their
+// matrices, from 2x2 and 2x3 to 4x4.
+#define MC_OBJC_CONSTANTS(X) \
+    X(NSUTF8StringEncoding, 4) \
+    X(MTLGPUFamilyApple1, 1001) \
+    X(MTLGPUFamilyApple10, 1010) \
+    X(MTLGPUFamilyMac2, 2002) \
+    X(MTLGPUFamilyCommon3, 3003) \
+    X(MTLGPUFamilyMetal4, 5002) \
+    X(MTLResourceStorageModeShared, 0) \
+    X(MTLResourceUsageRead, 1) \
+    X(MTLResourceUsageWrite, 2) \
+    X(MTLLanguageVersion3_0, 0x30000) \
+    X(MTLLanguageVersion3_1, 0x30001) \
+    X(MTLLanguageVersion3_2, 0x30002) \
+    X(MTLLanguageVersion4_0, 0x40000) \
+    X(MTLLibraryOptimizationLevelDefault, 0) \
+    X(MTLMathModeSafe, 0) \
+    X(MTLMathModeRelaxed, 1) \
+    X(MTLMathFloatingPointFunctionsFast, 0) \
+    X(MTLMathFloatingPointFunctionsPrecise, 1) \
+    X(MTLFunctionTypeKernel, 3) \
+    X(MTLPipelineOptionBindingInfo, 1) \
+    X(MTLPipelineOptionBufferTypeInfo, 2) \
+    X(MTLBindingTypeBuffer, 0) \
+    X(MTLBindingTypeThreadgroupMemory, 1) \
+    X(MTLBindingTypeTexture, 2) \
+    X(MTLBindingTypeSampler, 3) \
+    X(MTLBindingAccessReadOnly, 0) \
+    X(MTLDataTypeNone, 0) \
+    X(MTLDataTypeStruct, 1) \
+    X(MTLDataTypeArray, 2) \
+    X(MTLDataTypeFloat, 3) \
+    X(MTLDataTypeHalf, 16) \
+    X(MTLDataTypeInt, 29) \
+    X(MTLDataTypeUInt, 33) \
+    X(MTLDataTypeShort, 37) \
+    X(MTLDataTypeUShort, 41) \
+    X(MTLDataTypeChar, 45) \
+    X(MTLDataTypeUChar, 49) \
+    X(MTLDataTypeBool, 53) \
+    X(MTLDataTypeLong, 81) \
+    X(MTLDataTypeULong, 85) \
+    X(MTLDataTypeBFloat, 121) \
+    X(MTLDispatchTypeSerial, 0) \
+    X(MTLDispatchTypeConcurrent, 1) \
+    X(MTLBarrierScopeBuffers, 1) \
+    X(MTLIndirectCommandTypeConcurrentDispatch, 32) \
+    X(MTLIndirectCommandTypeConcurrentDispatchThreads, 64) \
+    X(MTLCommandBufferStatusCompleted, 4) \
+    X(MTLCommandBufferErrorTimeout, 2) \
+    X(MTLCommandBufferErrorPageFault, 3) \
+    X(MTLCommandBufferErrorAccessRevoked, 4) \
+    X(MTLCommandBufferErrorOutOfMemory, 8) \
+    X(MPSDataTypeFloat16, 0x10000010) \
+    X(MPSDataTypeFloat32, 0x10000020)
+
+// clang-format on
+
+#endif

@@ -1,0 +1,93 @@
+// What the files of the Metal back end share. Functions with a slot's name fill that slot of
+// core/backend.h and bring their own autorelease pool; the others expect one.
+#ifndef MC_METAL_METAL_H
+#define MC_METAL_METAL_H
+
+#include "backends/metal/objc.h"
+#include "core/backend.h"
+
+enum { MC_METAL_BATCH_LIMIT = 512 };
+
+// One GPU. It is described when Metal is loaded, and gets its queue when it is opened.
+typedef struct {
+    mc_id device;
+    mc_device_info info;
+    int macos; // the major version
+    uint64_t language_version;
+    uint32_t constant_alignment; // of a buffer's offset, for a `constant` parameter
+    bool is_virtual;
+    bool validated; // Metal's API validation is on, and aborts the process at a complaint
+    struct mc_metal_queue *queue;
+    // Under the host's lock.
+    mc_id store_pipeline;
+    struct mc_metal_products *products;
+} mc_metal_gpu;
+
+typedef struct {
+    mc_metal_gpu *gpu;
+    mc_id library;
+    struct mc_msl_unit *outline; // our own reading of the source, or NULL; see hints.c
+} mc_metal_library;
+
+typedef struct {
+    mc_id function;
+    mc_id pipeline;
+    mc_id indirect_pipeline; // made on demand, under the host's lock
+    // In the order of the signature's parameters.
+    uint32_t alignments[MC_MAX_BUFFERS];
+    bool used[MC_MAX_BUFFERS];
+} mc_metal_kernel;
+
+// device.c. NULL, with the reason, if there is no such GPU.
+mc_metal_gpu *mc_metal_find_gpu(int ordinal, mc_error *error);
+int mc_metal_count(mc_error *error);
+bool mc_metal_open(mc_device *device, mc_error *error);
+
+// includes.c: the text for Apple's compiler, which can include only its own headers.
+bool mc_metal_flatten(mc_source *source, mc_text *text, mc_error *error);
+
+// compile.c
+bool mc_metal_compile(mc_library *library, mc_error *error);
+bool mc_metal_list_constants(const mc_library *library, const char *kernel, mc_arena *arena,
+                             const mc_constant **constants, size_t *count, mc_error *error);
+bool mc_metal_build(mc_kernel *kernel, mc_error *error);
+bool mc_metal_cross_build(const mc_library *library, const char *kernel, mc_error *error);
+void mc_metal_free_kernel(mc_kernel *kernel);
+void mc_metal_free_library(mc_library *library);
+// These two return an owned pipeline, or NULL. The second is for a kernel of the back end's own:
+// it stores each (word index, value) pair of buffer 0 in buffer 1.
+mc_id mc_metal_new_indirect_pipeline(const mc_kernel *kernel, mc_error *error);
+mc_id mc_metal_new_store_pipeline(const mc_metal_gpu *gpu, mc_error *error);
+
+// reflect.c
+bool mc_metal_reflect(mc_kernel *kernel, mc_id reflection, mc_error *error);
+// Between an MTLDataType and a scalar or vector. The first is false for any other type.
+bool mc_metal_split_type(uint64_t data_type, mc_scalar *scalar, uint32_t *width);
+uint64_t mc_metal_data_type(mc_scalar scalar, uint32_t width);
+
+// hints.c: what a kernel's declaration tells, and reflection does not. None of this can fail.
+typedef struct {
+    const char *name;
+    bool reference;
+    bool constant_space;
+    bool absent; // it depends on a function constant, which is false or unknown
+} mc_metal_hint;
+
+typedef struct {
+    bool scalar_position;
+    mc_metal_hint items[4 * MC_MAX_BUFFERS];
+    size_t count;
+} mc_metal_hints;
+
+struct mc_msl_unit *mc_metal_outline(mc_source *source);
+void mc_metal_read_hints(const mc_kernel *kernel, mc_metal_hints *hints);
+mc_metal_hint mc_metal_find_hint(const mc_metal_hints *hints, const char *parameter);
+
+// queue.c
+bool mc_metal_start_queue(mc_metal_gpu *gpu, mc_error *error);
+void mc_metal_keep_strict_order(mc_metal_gpu *gpu, int change);
+bool mc_metal_submit(mc_device *device, mc_batch *batch, mc_error *error);
+bool mc_metal_wait(mc_device *device, mc_batch *batch, double seconds);
+void mc_metal_finish(mc_device *device, mc_batch *batch);
+
+#endif
