@@ -76,6 +76,10 @@ static inline mc_wrapping *mc_wrapping_at(const mc_lowering *lowering, uint32_t 
 // storage.c: if the statement at `at` declares threadgroup storage, writes it and returns its end.
 uint32_t mc_write_storage(mc_lowering *lowering, uint32_t at, uint32_t limit);
 
+// designators.c: if the { starts an array's initialiser with designators, writes it and returns
+// its end.
+uint32_t mc_write_designators(mc_lowering *lowering, uint32_t open);
+
 // fields.c: the member by which a class, which ends at `close`, lists its fields for reflection.
 void mc_write_fields(mc_lowering *lowering, uint32_t close);
 

@@ -111,7 +111,9 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
         write_attributes(lowering, at);
         return mc_skip(tokens, at);
     }
-    if (symbol == S_UNROLL) {
+    uint32_t end = symbol == '{' ? mc_write_designators(lowering, at) : 0;
+if (end) { return end; }
+if (symbol == S_UNROLL) {
         return write_unroll(lowering, at);
     }
     if (symbol == S_COHERENT && token[1].symbol == '(' && mc_is_address_space(token[2].symbol)) {

@@ -34,6 +34,14 @@ __MC_INLINE void assign(T (&target)[N], const U (&value)[N]) {
         ::mc::assign(target[i], value[i]);
 }
 
+// For `[first ... last] = value` in an array's initialiser. Returns the next index.
+template <class T, unsigned long N>
+__MC_INLINE constexpr long fill(T (&array)[N], long first, long last, const when<true, T> &value) {
+    for (long i = first; i <= last; i++)
+        array[i] = value;
+    return last + 1;
+}
+
 template <class Function> struct signature;
 template <class Result, class... Types> struct signature<Result(Types...)> {
     using parameters = type_list<Types...>;

@@ -29,8 +29,7 @@ public:                                                                         
 
 #define __MC_REFLECTION(describe)                                                                  \
     using __mc_reflection = ::mc::reflect::table<::mc::reflect::measure(describe)>;                \
-    constexpr __mc_reflection __mc_reflected = __mc_reflection::from(describe);                    \
-    extern "C" __MC_EXPORTED const __mc_reflection mc_reflection = __mc_reflected;
+    extern "C" __MC_EXPORTED constexpr __mc_reflection mc_reflection = __mc_reflection::from(describe);
 
 namespace mc {
 namespace reflect {
