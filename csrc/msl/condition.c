@@ -7,7 +7,8 @@
 // What gcc, clang and NVRTC all accept, or the lowering takes care of.
 static const char ATTRIBUTES[] = "aligned always_inline const deprecated fallthrough maybe_unused "
                                  "nodiscard noinline noreturn packed pure unused";
-static const char BUILTINS[] = "__builtin_expect __builtin_bit_cast __builtin_unreachable";
+static const char BUILTINS[] = "__builtin_expect __builtin_bit_cast __builtin_unreachable "
+                               "__builtin_clz __builtin_ctz __builtin_popcount";
 static const char FEATURES[] = "cxx_*";
 
 // Reads the parenthesised operand of a query such as __has_include.

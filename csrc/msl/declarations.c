@@ -52,6 +52,15 @@ static void mark_constructor(parser *p, const mc_outline *at, mc_symbol class_na
     }
 }
 
+// g++ allows no explicit specialisation inside a class. As a template over a pack that stays empty,
+// the function is still the most specialised of its overloads.
+static void mark_specialization(parser *p, const mc_outline *at) {
+    mc_token *close = &p->tokens[at->header + 1];
+    if (at->header && close->symbol == '>' && !mc_opens_angle(&p->tokens[at->name + 1])) {
+        close->flags |= MC_ADD_PACK;
+    }
+}
+
 static uint32_t first_specifier(const parser *p, const mc_outline *at) {
     uint32_t first = at->specifiers;
     while (mc_opens_attribute(p->tokens, first)) {
@@ -80,6 +89,7 @@ static void mark_class(parser *p, const mc_outline *at) {
     for (mc_outline member = {0}; mc_next_member(tokens, at->class_body, &member);) {
         if (member.parameters) {
             mark_constructor(p, &member, tokens[at->name].symbol);
+            mark_specialization(p, &member);
         } else if (member.tail && has(p, &member, S_STATIC) && !has(p, &member, S_CONSTEXPR)) {
             tokens[first_specifier(p, &member)].flags |= MC_ADD_CONSTEXPR;
         }

@@ -1,5 +1,5 @@
-// Array designators, as in `float sums[N] = {[0 ... N - 1] = 1};`, which Apple's compiler takes from
-// C and g++ does not. The array starts as zeros, and a statement follows for each item.
+// Array designators, as in `float sums[N] = {[0 ... N - 1] = 1};`, which Apple's compiler takes
+// from C and g++ does not. The array starts as zeros, and a statement follows for each item.
 #include "msl/lowering.h"
 
 enum { LONGEST_DECLARATION = 64 };
@@ -36,7 +36,8 @@ static uint32_t initialized_array(const mc_lowering *lowering, uint32_t open) {
         designates = designated(tokens, item);
     }
     uint32_t name = tokens[open - 2].partner - 1;
-    return designates && mc_is_identifier(&tokens[name]) && is_plain_variable(tokens, name) ? name : 0;
+    return designates && mc_is_identifier(&tokens[name]) && is_plain_variable(tokens, name) ? name
+                                                                                            : 0;
 }
 
 uint32_t mc_write_designators(mc_lowering *lowering, uint32_t open) {

@@ -184,7 +184,7 @@ static void write_reflection(const writer *w) {
         }
         if (mc_among(mc_spell(lowering->stream, &w->tokens[parameter->attribute]),
                      "thread_position_in_grid")) {
-            mc_put(lowering, "|| ::mc::is_scalar_position<");
+            mc_put(lowering, "|| ::mc::is_scalar<");
             write_type_of(w, i);
             mc_put(lowering, ">");
         }

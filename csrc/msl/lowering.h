@@ -80,6 +80,9 @@ uint32_t mc_write_storage(mc_lowering *lowering, uint32_t at, uint32_t limit);
 // its end.
 uint32_t mc_write_designators(mc_lowering *lowering, uint32_t open);
 
+// promotions.c: lets half and bfloat prefer this function, if it is an overload that takes floats.
+void mc_write_promotion(mc_lowering *lowering, const mc_declaration *function);
+
 // fields.c: the member by which a class, which ends at `close`, lists its fields for reflection.
 void mc_write_fields(mc_lowering *lowering, uint32_t close);
 

@@ -96,6 +96,16 @@ static bool is_leading_scope(const mc_lowering *lowering, const mc_token *token)
     return token->symbol == S_SCOPE && !follows_name && !is_ours;
 }
 
+static bool vanishes(const mc_token *token) {
+    if (token->symbol == S_COHERENT) {
+        return token[1].symbol == S_DEVICE ||
+               (token[-1].symbol == S_DEVICE && token[1].kind == MC_LEX_NAME);
+    }
+    // NVRTC does not know __extension__, which only silences warnings.
+    return mc_is_address_space(token->symbol) || token->symbol == S_KERNEL ||
+           token->symbol == S_EXTENSION;
+}
+
 // Writes the token at `at`, or all that it starts, and returns what follows.
 static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
     const mc_token *tokens = lowering->tokens;
@@ -112,8 +122,10 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
         return mc_skip(tokens, at);
     }
     uint32_t end = symbol == '{' ? mc_write_designators(lowering, at) : 0;
-if (end) { return end; }
-if (symbol == S_UNROLL) {
+    if (end) {
+        return end;
+    }
+    if (symbol == S_UNROLL) {
         return write_unroll(lowering, at);
     }
     if (symbol == S_COHERENT && token[1].symbol == '(' && mc_is_address_space(token[2].symbol)) {
@@ -127,10 +139,7 @@ if (symbol == S_UNROLL) {
     } else if (symbol == S_SCOPE && is_leading_scope(lowering, token)) {
         mc_move_to(lowering, token);
         mc_put(lowering, "::msl::");
-    } else if (!mc_is_address_space(symbol) && symbol != S_KERNEL &&
-               !(symbol == S_COHERENT &&
-                 (token[1].symbol == S_DEVICE || token[-1].symbol == S_DEVICE) &&
-                 token[1].kind == MC_LEX_NAME)) {
+    } else if (!vanishes(token)) {
         mc_put_token(lowering, token);
     }
     return at + 1;
@@ -147,7 +156,10 @@ static void write_marks(mc_lowering *lowering, uint32_t at) {
     if (flags & (MC_ADD_CONSTEXPR | MC_ADD_DELETE)) {
         mc_put(lowering, flags & MC_ADD_DELETE ? "= delete;" : "constexpr");
     }
-    if ((flags & MC_ADD_TAG) && !(flags & MC_ERASE)) {
+    if (flags & MC_ADD_PACK) {
+        mc_put(lowering, "class...");
+    }
+    if (flags & MC_ADD_TAG) {
         const mc_token *name = &lowering->tokens[mc_skip(lowering->tokens, at)];
         while (name->symbol && !mc_is_identifier(name)) {
             name =
@@ -268,5 +280,6 @@ void mc_write_declaration(mc_lowering *lowering, const mc_declaration *declarati
         write_function_constant(lowering, declaration);
     } else {
         mc_write_range(lowering, (mc_range){declaration->at.begin, declaration->at.end});
+        mc_write_promotion(lowering, declaration);
     }
 }

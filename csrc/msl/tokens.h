@@ -37,7 +37,8 @@ enum {
     X(ATTRIBUTE, "__attribute__") X(NOEXCEPT, "noexcept") X(SIZEOF, "sizeof") \
     X(ALIGNOF, "alignof") X(ASM, "asm") X(GNU_ASM, "__asm__") X(UNROLL, "__mc_unroll") \
     X(STATIC, "static") X(INLINE, "inline") X(CONSTEXPR, "constexpr") X(EXTERN, "extern") \
-    X(EXPLICIT, "explicit") X(FRIEND, "friend") X(MUTABLE, "mutable") X(KERNEL, "kernel") \
+    X(EXPLICIT, "explicit") X(FRIEND, "friend") X(MUTABLE, "mutable") \
+    X(EXTENSION, "__extension__") X(KERNEL, "kernel") \
     X(CONST, "const") X(VOLATILE, "volatile") X(RESTRICT, "__restrict") \
     X(GNU_RESTRICT, "__restrict__") X(TYPENAME, "typename") X(TYPEDEF, "typedef") \
     X(TEMPLATE, "template") X(USING, "using") X(NAMESPACE, "namespace") X(OPERATOR, "operator") \
@@ -103,6 +104,7 @@ enum {
     MC_LOCAL = 1 << 9,       // it names a local variable, a parameter or a member
     MC_ADD_FIELDS = 1 << 10, // the } of a class whose fields can be reflected
     MC_ADD_TAG = 1 << 11,    // the { of such a class, if only a typedef names it
+    MC_ADD_PACK = 1 << 12,   // the > of a member function's `template <>`
 };
 
 typedef struct {

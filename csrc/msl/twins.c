@@ -171,8 +171,7 @@ static int compare_prints(const void *first, const void *second) {
 
 static void erase(mc_token *tokens, mc_range range) {
     for (uint32_t at = range.begin; at < range.end; at++) {
-        tokens[at].flags = (tokens[at].flags | MC_ERASE) &
-                           ~(MC_ADD_INLINE | MC_ADD_CONSTEXPR | MC_ADD_FIELDS | MC_ADD_DELETE);
+        tokens[at].flags = MC_ERASE | (tokens[at].flags & MC_JOINED);
     }
 }
 

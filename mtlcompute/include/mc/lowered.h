@@ -34,6 +34,13 @@ __MC_INLINE void assign(T (&target)[N], const U (&value)[N]) {
         ::mc::assign(target[i], value[i]);
 }
 
+// Whether some of the types are 16-bit floats, and the rest are float.
+template <class... T>
+constexpr bool widens =
+    ((same<T, half> || same<T, bfloat> || same<T, float>) && ...) && !(same<T, float> && ...);
+// Its type depends on T, so that the call it is passed to waits until T is known.
+template <class T> __MC_INLINE constexpr when<sizeof(T) != 0, float> as_float(T x) { return x; }
+
 // For `[first ... last] = value` in an array's initialiser. Returns the next index.
 template <class T, unsigned long N>
 __MC_INLINE constexpr long fill(T (&array)[N], long first, long last, const when<true, T> &value) {
@@ -92,34 +99,24 @@ __MC_INLINE unsigned thread_execution_width(const position &) { return 32; }
 
 } // namespace attribute
 
-// A position may be declared as uniform<T>.
-template <class T> struct position_type {
-    using type = T;
-};
-template <template <class> class Uniform, class T> struct position_type<Uniform<T>> {
-    using type = T;
-};
-template <class T> constexpr bool is_scalar_position = is_scalar<typename position_type<T>::type>;
-
 template <class T> struct argument {
-    using plain = typename position_type<T>::type;
-    using lane = scalar_of<plain>;
-    static constexpr int width = shape<plain>::width;
-    static constexpr bool is_integer = shape<plain>::rank == rank_integer;
+    using lane = scalar_of<T>;
+    static constexpr int width = shape<T>::width;
+    static constexpr bool is_integer = shape<T>::rank == rank_integer;
 
     static __MC_INLINE T from_position(unsigned value) {
         static_assert(is_integer && width == 1, "this attribute needs the type uint or ushort");
-        return T(plain(value));
+        return T(value);
     }
     static __MC_INLINE T from_position(attribute::triple value) {
         static_assert(is_integer && width <= 3,
                       "this attribute needs uint or ushort, or a vector of 2 or 3 of them");
         if constexpr (width == 3)
-            return T(plain(lane(value.x), lane(value.y), lane(value.z)));
+            return T(lane(value.x), lane(value.y), lane(value.z));
         else if constexpr (width == 2)
-            return T(plain(lane(value.x), lane(value.y)));
+            return T(lane(value.x), lane(value.y));
         else
-            return T(plain(value.x));
+            return T(value.x);
     }
     static T from_address(void *) {
         static_assert(sizeof(T) == 0,

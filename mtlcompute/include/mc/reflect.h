@@ -29,7 +29,8 @@ public:                                                                         
 
 #define __MC_REFLECTION(describe)                                                                  \
     using __mc_reflection = ::mc::reflect::table<::mc::reflect::measure(describe)>;                \
-    extern "C" __MC_EXPORTED constexpr __mc_reflection mc_reflection = __mc_reflection::from(describe);
+    extern "C" __MC_EXPORTED constexpr __mc_reflection mc_reflection =                             \
+        __mc_reflection::from(describe);
 
 namespace mc {
 namespace reflect {

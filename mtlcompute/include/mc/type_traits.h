@@ -1,3 +1,4 @@
+// Provides: _conjunction _disjunction
 // Provides: add_const* add_cv* add_lvalue_reference* add_pointer* add_rvalue_reference*
 // Provides: add_volatile* alignment_of* as_const bool_constant common_type* conditional
 // Provides: conditional_t conjunction* decay decay_t declval disjunction* enable_if* extent
@@ -168,6 +169,10 @@ template <class... T> struct disjunction : false_type {};
 template <class First, class... Rest>
 struct disjunction<First, Rest...> : mc::either<First::value, true_type, disjunction<Rest...>> {};
 template <class... T> constexpr bool disjunction_v = disjunction<T...>::value;
+
+// Apple's private names for those two, which libraries use.
+template <class... T> using _conjunction = conjunction<T...>;
+template <class... T> using _disjunction = disjunction<T...>;
 
 // Sizes.
 
