@@ -281,6 +281,10 @@ static bool add_constant(mc_msl_unit *unit, mc_setting *setting, mc_declaration 
                           "a function constant's index must be from 0 to %d", HIGHEST_INDEX);
     }
     constant.index = (uint32_t)index.bits;
+    for (size_t lane = 0; lane < constant.width; lane++) {
+        mc_number_store((mc_number){.integer = 1}, constant.scalar,
+                        constant.value + lane * mc_scalars[constant.scalar].size);
+    }
     if (!MC_PUSH(&unit->constants, constant, setting->error)) {
         return false;
     }

@@ -19,7 +19,8 @@ typedef struct mc_msl_unit mc_msl_unit;
 mc_msl_unit *mc_msl_parse(mc_source *source, mc_msl_target target, mc_error *error);
 void mc_msl_free(mc_msl_unit *unit);
 
-// Host names in source order. The unit owns what these two return.
+// Host names in source order. The unit owns what these two return. Each constant has the value 1,
+// which can stand in when a kernel is built only to see that it builds.
 const char *const *mc_msl_kernel_names(const mc_msl_unit *unit, size_t *count);
 const mc_constant *mc_msl_constants(const mc_msl_unit *unit, size_t *count);
 

@@ -28,7 +28,7 @@ bool mc_cpu_verify(const mc_library *library, mc_error *error) {
 // memory. A user's variable that happens to match only costs a little speed.
 static bool sees_groups(const mc_text *code) {
     static const char *const WORDS[] = {"_in_threadgroup", "threadgroup_position_in_grid",
-                                        "threads_per_threadgroup", "threadgroup["};
+                                        "_per_threadgroup", "thread_index_in_", "threadgroup["};
     for (size_t i = 0; i < MC_COUNT(WORDS); i++) {
         if (strstr(mc_text_string(code), WORDS[i])) {
             return true;
@@ -128,6 +128,7 @@ bool mc_cpu_build(mc_kernel *kernel, const mc_cpu_target *target, mc_error *erro
 bool mc_cpu_cross_build(const mc_library *library, const char *name, const mc_cpu_target *target,
                         mc_error *error) {
     mc_kernel kernel = {.library = (mc_library *)library, .name = name};
+    kernel.constants = mc_msl_constants(mc_lowered_unit(library), &kernel.constant_count);
     mc_cpu_module *module = load(&kernel, target, true, error);
     bool ok = module != NULL;
     free_module(module);

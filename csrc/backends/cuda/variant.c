@@ -83,7 +83,9 @@ bool mc_cuda_verify(const mc_library *library, mc_error *error) {
 
 bool mc_cuda_cross_build(const mc_library *library, const char *kernel, mc_error *error) {
     mc_text image = {0};
-    bool ok = make_image(&(variant_request){.library = library, .name = kernel}, &image, error);
+    variant_request request = {.library = library, .name = kernel};
+    request.constants = mc_msl_constants(mc_lowered_unit(library), &request.constant_count);
+    bool ok = make_image(&request, &image, error);
     mc_text_free(&image);
     return ok;
 }
