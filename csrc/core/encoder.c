@@ -5,20 +5,29 @@
 #include "core/device.h"
 #include "core/storage.h"
 
+enum { REMEMBERED_ALLOCATIONS = 32 };
+
+typedef struct {
+    mc_storage *storage; // the root is a user
+    size_t encoded_uses;
+} allocation;
+
 // A recording, or a scope with none around it, is a root: it collects the commands of the scopes
 // inside it.
 struct mc_scope {
     mc_device *device;
     mc_scope_kind kind;
     mc_scope *below; // on this thread's stack, which all devices share
-    mc_scope *root;
-    size_t mark; // the length of the root's list on entry
+    mc_scope *root;  // NULL outside all blocks
+    size_t mark;     // the length of the root's list on entry
     // For a root.
     mc_list list;
     mc_graph *graph;
     mc_ticket *ticket;
     size_t concurrent_depth, call_depth;
     bool section_started, call_started;
+    allocation allocations[REMEMBERED_ALLOCATIONS];
+    size_t allocation_count;
 };
 
 static _Thread_local mc_scope *top;
@@ -36,7 +45,7 @@ static mc_scope *current_root(const mc_device *device) {
     return scope ? scope->root : NULL;
 }
 
-bool mc_encoder_is_open(const mc_device *device) { return innermost(device) != NULL; }
+bool mc_encoder_is_open(const mc_device *device) { return current_root(device) != NULL; }
 
 bool mc_encoder_forbid(const mc_device *device, const char *action, mc_error *error) {
     static const char *const NAMES[] = {"dev.command_buffer()", "dev.record()", "dev.concurrent()",
@@ -69,13 +78,12 @@ mc_scope *mc_scope_enter(mc_device *device, mc_scope_kind kind, mc_graph *graph,
     *scope = (mc_scope){.device = device,
                         .kind = kind,
                         .below = top,
-                        .root = root,
+                        .root = kind == MC_SCOPE_OUTSIDE ? NULL : root,
                         .mark = root->list.count,
                         .graph = graph};
     if (graph) {
         graph->references++;
     }
-    // Inside a call that is itself concurrent with others, everything stays in order.
     if (kind == MC_SCOPE_CONCURRENT) {
         root->concurrent_depth++;
     } else if (kind == MC_SCOPE_CALL && root->concurrent_depth > 0) {
@@ -118,7 +126,49 @@ static bool commit_root(mc_scope *root, mc_error *error) {
                         : submit_loose(root->device, &root->list, error);
 }
 
+mc_storage *mc_encoder_allocate(mc_device *device, size_t size, mc_error *error) {
+    mc_scope *root = current_root(device);
+    // A graph's buffers may carry values from one replay to the next, so each keeps its own memory.
+    if (!root || root->graph || root->concurrent_depth > 0) {
+        return mc_storage_new(device, size, MC_FOR_DEVICE, error);
+    }
+    for (size_t i = 0; i < REMEMBERED_ALLOCATIONS; i++) {
+        mc_storage *storage = root->allocations[i].storage;
+        if (storage && storage->size == size &&
+            storage->users == root->allocations[i].encoded_uses + 1) {
+            mc_storage_use(storage);
+            return storage;
+        }
+    }
+    mc_storage *storage = mc_storage_new(device, size, MC_FOR_DEVICE, error);
+    if (storage) {
+        allocation *oldest = &root->allocations[root->allocation_count++ % REMEMBERED_ALLOCATIONS];
+        mc_storage_unuse(oldest->storage);
+        mc_storage_use(storage);
+        *oldest = (allocation){storage, 0};
+    }
+    return storage;
+}
+
+static void count_uses(mc_scope *root, const mc_command *command) {
+    for (size_t i = 0; i < REMEMBERED_ALLOCATIONS && root->allocations[i].storage; i++) {
+        for (size_t j = 0; j < command->argument_count; j++) {
+            root->allocations[i].encoded_uses +=
+                command->arguments[j].storage == root->allocations[i].storage;
+        }
+    }
+}
+
+static void forget_allocations(mc_scope *root) {
+    for (size_t i = 0; i < REMEMBERED_ALLOCATIONS; i++) {
+        mc_storage_unuse(root->allocations[i].storage);
+        root->allocations[i].storage = NULL;
+    }
+    root->allocation_count = 0;
+}
+
 static void discard(mc_scope *root, size_t mark) {
+    forget_allocations(root);
     for (size_t i = root->list.count; i > mark; i--) {
         if (root->list.entries[i - 1].command->kind == MC_COMMAND_REPLAY) {
             mc_graph_rewind(root->list.entries[i - 1].command);
@@ -139,10 +189,11 @@ bool mc_scope_exit(mc_scope *scope, bool commit, mc_error *error) {
     } else if (scope->kind == MC_SCOPE_CALL && root->concurrent_depth > 0) {
         root->call_started &= --root->call_depth > 0;
     }
-    if (!commit) {
+    if (!commit && root) {
         discard(root, scope->mark);
     }
     bool ok = !commit || root != scope || commit_root(root, error);
+    forget_allocations(scope);
     mc_list_free(&scope->list);
     mc_ticket_release(scope->ticket);
     if (scope->graph) {
@@ -178,6 +229,9 @@ static bool append_call(mc_scope *root, const mc_list *call, bool adopt, mc_erro
             command->references++;
         }
         ok = command && mc_list_add(&root->list, command, order, error);
+        if (ok) {
+            count_uses(root, command);
+        }
     }
     root->call_started &= root->call_depth > 0;
     if (!ok) {

@@ -9,7 +9,8 @@ typedef enum {
     MC_SCOPE_COMMAND_BUFFER,
     MC_SCOPE_RECORD,
     MC_SCOPE_CONCURRENT,
-    MC_SCOPE_CALL, // several launches that concurrent() must keep in order
+    MC_SCOPE_CALL,    // several launches that concurrent() must keep in order
+    MC_SCOPE_OUTSIDE, // sets the open blocks aside, so that an operator can tune itself
 } mc_scope_kind;
 
 typedef struct mc_scope mc_scope;
@@ -26,6 +27,10 @@ mc_ticket *mc_encoder_ticket(const mc_device *device);
 bool mc_encoder_is_open(const mc_device *device);
 // Fails inside a block. `action` completes "cannot ...".
 bool mc_encoder_forbid(const mc_device *device, const char *action, mc_error *error);
+
+// Storage for work that is about to be encoded. In a command buffer it may be one that only earlier
+// commands still use, so that a loop which allocates its output stays flat there too.
+mc_storage *mc_encoder_allocate(mc_device *device, size_t size, mc_error *error);
 
 // Issues the launches of one call. The list stays the caller's.
 bool mc_encode(mc_device *device, const mc_list *call, mc_error *error);

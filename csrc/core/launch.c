@@ -56,11 +56,12 @@ bool mc_launch_add_view(mc_launch *launch, const mc_view *view, mc_error *error)
     }
     // We cannot tell whether a kernel reads through a writable pointer.
     mc_argument argument = mc_view_argument(view, parameter->writable ? MC_WRITES : MC_READS);
-    if (type->alignment > 1 && argument.offset & (type->alignment - 1)) {
+    if (type->alignment > 1 && mc_view_address(view) & (type->alignment - 1) && argument.size > 0) {
         return mc_fail(error, MC_ERROR_VALUE,
-                       "'%s' must start at a multiple of %zu bytes, but this view starts at byte "
-                       "%zu; slice it elsewhere, or pass .copy()",
-                       parameter->name, type->alignment, argument.offset);
+                       "'%s' must be aligned to %zu bytes, but this view starts %zu past that; "
+                       "slice it elsewhere, or pass .copy()",
+                       parameter->name, type->alignment,
+                       (size_t)(mc_view_address(view) % type->alignment));
     }
     if (parameter->reference && argument.size < type->size) {
         return mc_fail(error, MC_ERROR_VALUE,

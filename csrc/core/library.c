@@ -216,3 +216,18 @@ mc_kernel *mc_library_kernel(mc_library *library, const char *name, const mc_con
     kernel->next = library->kernels;
     return library->kernels = kernel;
 }
+
+void mc_kernel_identify(const mc_kernel *kernel, mc_hasher *hasher) {
+    mc_source anywhere = kernel->library->source;
+    anywhere.directory = NULL;
+    mc_digest source = mc_source_digest(&anywhere);
+    mc_hasher_field(hasher, &source, sizeof source);
+    for (const mc_file *file = anywhere.files; file; file = file->next) {
+        mc_hasher_field(hasher, file->text, file->size);
+    }
+    mc_hasher_string(hasher, kernel->name);
+    for (size_t i = 0; i < kernel->constant_count; i++) {
+        mc_hasher_string(hasher, kernel->constants[i].name);
+        mc_hasher_field(hasher, kernel->constants[i].value, sizeof kernel->constants[i].value);
+    }
+}

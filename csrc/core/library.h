@@ -18,4 +18,7 @@ bool mc_library_constants(const mc_library *library, const char *name, mc_arena 
 mc_kernel *mc_library_kernel(mc_library *library, const char *name, const mc_constant *constants,
                              size_t constant_count, mc_error *error);
 
+// Hashes all that decides the kernel's code.
+void mc_kernel_identify(const mc_kernel *kernel, mc_hasher *hasher);
+
 #endif

@@ -77,6 +77,7 @@ typedef struct mc_library {
     mc_arena arena;                  // for the back end, during `compile` only
     mc_digest key;
     bool verified;
+    void *wrapper; // the host's object for it, while there is one
     size_t references;
     struct mc_kernel *kernels;
     struct mc_library *next;
@@ -93,6 +94,7 @@ typedef struct mc_kernel {
     uint32_t static_threadgroup_memory; // back end
     void *native;                       // back end
     mc_arena arena;                     // for the back end, during `build` only
+    void *wrapper;
     struct mc_kernel *next;
 } mc_kernel;
 

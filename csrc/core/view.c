@@ -53,7 +53,7 @@ mc_argument mc_view_argument(const mc_view *view, unsigned access) {
 }
 
 bool mc_views_coincide(const mc_view *a, const mc_view *b) {
-    if (a->storage != b->storage || a->offset != b->offset || a->itemsize != b->itemsize) {
+    if (mc_view_address(a) != mc_view_address(b) || a->itemsize != b->itemsize) {
         return false;
     }
     // Axes line up from the last, as in broadcasting.
@@ -73,4 +73,12 @@ void mc_text_add_shape(mc_text *text, const int64_t *shape, int ndim) {
         mc_text_printf(text, "%s%lld", axis ? ", " : "", (long long)shape[axis]);
     }
     mc_text_add(text, ndim == 1 ? ",)" : ")");
+}
+
+bool mc_view_is_aligned(const mc_view *view) {
+    size_t bits = mc_view_address(view);
+    for (int axis = 0; axis < view->ndim; axis++) {
+        bits |= view->shape[axis] > 1 ? (size_t)view->strides[axis] : 0;
+    }
+    return view->scalar == MC_RECORD || bits % view->itemsize == 0 || mc_view_count(view) == 0;
 }

@@ -1,0 +1,155 @@
+#include "pointwise/copy.h"
+
+#include <string.h>
+
+#include "core/storage.h"
+#include "pointwise/pointwise.h"
+
+enum { BLIT_UNIT = 4 };
+
+// Made on first use, and kept for the life of the process.
+typedef struct cast {
+    mc_scalar from, to;
+    mc_pointwise *kernel;
+    struct cast *next;
+} cast;
+
+static cast *casts;
+
+static mc_pointwise *define_cast(mc_device *device, mc_scalar from, mc_scalar to, mc_error *error) {
+    mc_text arguments = {0}, body = {0};
+    mc_text_printf(&arguments, "in %s source, out %s target", mc_scalars[from].msl_name,
+                   mc_scalars[to].msl_name);
+    if (to == MC_COMPLEX64 && from != to) {
+        mc_text_add(&body, "target = float2(float(source), 0);");
+    } else if (to == MC_BOOL) {
+        mc_text_printf(&body, "target = source != %s(0);", mc_scalars[from].msl_name);
+    } else {
+        mc_text_printf(&body, "target = %s(source);", mc_scalars[to].msl_name);
+    }
+    // Without fast math, so that denormals survive.
+    mc_pointwise_definition definition = {.arguments = mc_text_string(&arguments),
+                                          .body = mc_text_string(&body),
+                                          .preamble = "",
+                                          .name = "copy",
+                                          .directory = "",
+                                          .float64 = from == MC_FLOAT64 || to == MC_FLOAT64};
+    mc_pointwise *kernel = mc_pointwise_new(device, &definition, error);
+    mc_text_free(&arguments);
+    mc_text_free(&body);
+    return kernel;
+}
+
+static mc_pointwise *find_cast(mc_device *device, mc_scalar from, mc_scalar to, mc_error *error) {
+    for (const cast *entry = casts; entry; entry = entry->next) {
+        if (entry->kernel->device == device && entry->from == from && entry->to == to) {
+            return entry->kernel;
+        }
+    }
+    mc_pointwise *kernel = define_cast(device, from, to, error);
+    if (kernel) {
+        cast *entry = mc_alloc(sizeof *entry);
+        *entry = (cast){from, to, kernel, casts};
+        casts = entry;
+    }
+    return kernel;
+}
+
+// With no source, `element` is the value.
+static bool append_cast(const mc_view *source, const mc_values *element, const mc_view *target,
+                        mc_list *list, mc_error *error) {
+    mc_scalar from = source ? source->scalar : target->scalar;
+    mc_pointwise_call call;
+    call.kernel = find_cast(target->storage->device, from, target->scalar, error);
+    call.operands[0] = (mc_operand){.view = source, .natural = from};
+    call.operands[1] = (mc_operand){.view = target};
+    if (!call.kernel || !mc_pointwise_resolve(&call, error)) {
+        return false;
+    }
+    if (!source) {
+        memcpy(call.bytes, element->bytes, element->size);
+        call.values.patches = element->patches;
+        call.values.patch_count = element->patch_count;
+    }
+    return mc_pointwise_append(&call, list, error);
+}
+
+static size_t misalignment(const mc_view *view) {
+    size_t bits = mc_view_address(view) | view->itemsize;
+    for (int axis = 0; axis < view->ndim; axis++) {
+        bits |= (size_t)view->strides[axis];
+    }
+    return bits;
+}
+
+// The same bytes as unsigned words, which one kernel moves whatever they mean.
+static mc_view as_words(const mc_view *view, size_t word) {
+    static const mc_scalar WORDS[] = {
+        [1] = MC_UINT8, [2] = MC_UINT16, [4] = MC_UINT32, [8] = MC_UINT64};
+    mc_view words = *view;
+    words.scalar = WORDS[word];
+    words.itemsize = word;
+    words.shape[words.ndim] = (int64_t)(view->itemsize / word);
+    words.strides[words.ndim++] = (int64_t)word;
+    return words;
+}
+
+// Storage is padded, so a blit that reaches the end of its own may round up.
+static bool can_blit(const mc_view *view, mc_argument *range) {
+    if (range->offset + range->size == view->storage->size && !view->storage->imported) {
+        range->size = MC_ROUND_UP(range->size, BLIT_UNIT);
+    }
+    return mc_view_is_contiguous(view) && (range->offset | range->size) % BLIT_UNIT == 0;
+}
+
+bool mc_copy_append(const mc_view *source, const mc_view *target, mc_list *list, mc_error *error) {
+    if (mc_view_count(target) == 0 || target->itemsize == 0) {
+        return true;
+    }
+    if (source->scalar != target->scalar) {
+        if (source->scalar >= MC_COMPLEX64 || target->scalar == MC_RECORD) {
+            return mc_fail(
+                error, MC_ERROR_TYPE, "cannot convert %s to %s; use .view() to see its parts",
+                mc_scalars[source->scalar].numpy_name, mc_scalars[target->scalar].numpy_name);
+        }
+        return append_cast(source, NULL, target, list, error);
+    }
+    mc_argument ranges[] = {mc_view_argument(source, MC_READS),
+                            mc_view_argument(target, MC_WRITES | MC_REPLACES)};
+    if (mc_view_count(source) == mc_view_count(target) && can_blit(source, &ranges[0]) &&
+        can_blit(target, &ranges[1])) {
+        return mc_list_add(list, mc_command_new(MC_COMMAND_COPY, ranges, 2, NULL), MC_AFTER_ALL,
+                           error);
+    }
+    size_t word = (size_t)1 << __builtin_ctzll(misalignment(source) | misalignment(target) | 8);
+    mc_view from = as_words(source, word), to = as_words(target, word);
+    return append_cast(&from, NULL, &to, list, error);
+}
+
+static bool repeats_one_byte(const mc_values *element) {
+    return element->patch_count == 0 &&
+           memcmp(element->bytes, element->bytes + 1, element->size - 1) == 0;
+}
+
+bool mc_fill_append(const mc_values *element, const mc_view *target, mc_list *list,
+                    mc_error *error) {
+    mc_argument range = mc_view_argument(target, MC_WRITES | MC_REPLACES);
+    if (range.size == 0) {
+        return true;
+    }
+    if (repeats_one_byte(element) && can_blit(target, &range)) {
+        mc_command *command = mc_command_new(MC_COMMAND_FILL, &range, 1, NULL);
+        command->fill = element->bytes[0];
+        return mc_list_add(list, command, MC_AFTER_ALL, error);
+    }
+    if (target->scalar != MC_RECORD) {
+        mc_view words = as_words(target, target->itemsize);
+        return append_cast(NULL, element, &words, list, error);
+    }
+    mc_view source = {.itemsize = target->itemsize, .scalar = MC_RECORD};
+    source.storage =
+        mc_storage_upload(target->storage->device, element->bytes, element->size, error);
+    bool ok = source.storage && mc_copy_append(&source, target, list, error);
+    mc_storage_unuse(source.storage);
+    return ok;
+}

@@ -1,0 +1,360 @@
+#include "pointwise/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PACK_BYTES = 16,
+    MAX_LIVE_VALUES = 48, // more than this in a GPU thread costs occupancy
+    SHORTEST_INTERLEAVED_ROW = 128,
+    // CPU threads get an even share of the points, within these bounds. The share depends on the
+    // shape alone, so a sum has the same bits on any number of cores.
+    CPU_THREADS = 64,
+    SHORTEST_RUN = 1024,
+    LONGEST_RUN = 16384,
+    MAX_ROWS_PER_TOTAL = 256,
+    // A GPU reduction keeps each thread busy for a while, and leaves few totals to fold.
+    MIN_ITEMS_PER_REDUCING_THREAD = 4,
+    REDUCING_GROUPS_PER_UNIT = 32,
+    ASSUMED_COMPUTE_UNITS = 32,
+    MAX_GRID_WIDTH = 1 << 22,
+};
+
+// Leaves room for a thread to step past the end without overflowing an int.
+static const int64_t LARGE = INT32_MAX - (1 << 24);
+
+// Every pointwise element size is a power of two.
+static int64_t in_elements(int64_t bytes, const mc_view *view) {
+    return bytes >> __builtin_ctzll(view->itemsize);
+}
+
+// The array that is walked point by point, if the operand has one.
+static const mc_view *walked(const mc_pointwise_call *call, size_t position, int *rank) {
+    const mc_declaration *argument = &call->kernel->signature.arguments[position];
+    *rank = argument->view ? 0 : argument->rank;
+    return mc_is_per_point(argument) ? call->operands[position].view
+                                     : call->operands[position].index;
+}
+
+static int64_t stride_along(const mc_pointwise_call *call, size_t position, int axis) {
+    int rank;
+    const mc_view *view = walked(call, position, &rank);
+    int own = view ? view->ndim - call->ndim + axis : -1;
+    return own >= rank && view->shape[own] != 1 ? in_elements(view->strides[own], view) : 0;
+}
+
+// Walks the first output, or failing that the first input, in the order of its memory.
+static void sort_axes(const mc_pointwise_call *call, int *axes, int count) {
+    const mc_pointwise_signature *signature = &call->kernel->signature;
+    size_t leader = signature->count;
+    for (size_t i = signature->count; i-- > 0;) {
+        int rank;
+        bool better = leader == signature->count || mc_is_written(&signature->arguments[i]) ||
+                      !mc_is_written(&signature->arguments[leader]);
+        leader = walked(call, i, &rank) && better ? i : leader;
+    }
+    for (int i = 1; leader < signature->count && i < count; i++) {
+        for (int j = i; j > 0; j--) {
+            int64_t outer = llabs(stride_along(call, leader, axes[j - 1]));
+            if (outer == 0 || outer >= llabs(stride_along(call, leader, axes[j]))) {
+                break;
+            }
+            int axis = axes[j];
+            axes[j] = axes[j - 1];
+            axes[j - 1] = axis;
+        }
+    }
+}
+
+static void merge_axes(mc_plan *plan) {
+    const mc_pointwise_call *call = plan->call;
+    const mc_pointwise *kernel = call->kernel;
+    size_t count = kernel->signature.count;
+    int axes[MC_MAX_AXES + 1], axis_count = 0, ndim = 0;
+    for (int axis = 0; axis < call->ndim; axis++) {
+        if (call->shape[axis] != 1 || kernel->uses_axes) {
+            axes[axis_count++] = axis;
+        }
+    }
+    if (axis_count > 1 && !kernel->uses_axes && !kernel->uses_index) {
+        sort_axes(call, axes, axis_count);
+    }
+    for (int k = 0; k < axis_count; k++) {
+        int64_t extent = call->shape[axes[k]];
+        bool merges = ndim > 0 && !kernel->uses_axes;
+        for (size_t i = 0; i < count; i++) {
+            plan->strides[i][ndim] = stride_along(call, i, axes[k]);
+            merges = merges && plan->strides[i][ndim - 1] == plan->strides[i][ndim] * extent;
+        }
+        for (size_t i = 0; merges && i < count; i++) {
+            plan->strides[i][ndim - 1] = plan->strides[i][ndim];
+        }
+        ndim += !merges;
+        plan->extents[ndim - 1] = merges ? plan->extents[ndim - 1] * extent : extent;
+    }
+    if (ndim == 0) {
+        // One point. Unit steps let it share the code of contiguous arrays.
+        plan->extents[ndim++] = 1;
+        for (size_t i = 0; i < count; i++) {
+            int rank;
+            plan->strides[i][0] = walked(call, i, &rank) != NULL;
+        }
+    }
+    plan->form.ndim = (uint8_t)ndim;
+}
+
+// The point axes of a view's array, merged. Returns their number.
+static int merge_target(const mc_view *view, int rank, int64_t *extents, int64_t *strides) {
+    int ndim = 0;
+    extents[0] = strides[0] = 1;
+    for (int axis = rank; axis < view->ndim; axis++) {
+        int64_t extent = view->shape[axis], stride = in_elements(view->strides[axis], view);
+        if (extent == 1) {
+            continue;
+        }
+        bool merges = ndim > 0 && strides[ndim - 1] == stride * extent;
+        ndim += !merges;
+        extents[ndim - 1] = merges ? extents[ndim - 1] * extent : extent;
+        strides[ndim - 1] = stride;
+    }
+    return MC_MAX(ndim, 1);
+}
+
+static uint8_t find_twin(const mc_pointwise_call *call, size_t position) {
+    const mc_pointwise_signature *signature = &call->kernel->signature;
+    for (size_t i = 0; i < signature->count; i++) {
+        const mc_declaration *other = &signature->arguments[i];
+        if (mc_is_written(other) && mc_is_per_point(other) && call->operands[i].view->storage &&
+            mc_views_coincide(call->operands[i].view, call->operands[position].view)) {
+            return (uint8_t)(i + 1);
+        }
+    }
+    return 0;
+}
+
+static unsigned access_of(const mc_declaration *argument) {
+    if (!mc_is_written(argument)) {
+        return MC_READS;
+    }
+    return argument->intent == MC_OUT && !argument->view ? MC_WRITES | MC_REPLACES
+                                                         : MC_WRITES | MC_READS;
+}
+
+static mc_argument measure(mc_form *form, const mc_view *view, unsigned access) {
+    mc_argument argument = mc_view_argument(view, access);
+    form->reversed |= argument.size > 0 && argument.offset != view->offset;
+    form->large |= in_elements((int64_t)argument.size, view) >= LARGE;
+    return argument;
+}
+
+static void describe_operand(mc_plan *plan, size_t position) {
+    const mc_pointwise_call *call = plan->call;
+    const mc_declaration *argument = &call->kernel->signature.arguments[position];
+    const mc_operand *operand = &call->operands[position];
+    mc_operand_form *form = &plan->form.operands[position];
+    int64_t step = plan->strides[position][plan->form.ndim - 1];
+    *form = (mc_operand_form){.stored = (uint8_t)operand->stored,
+                              .computed = (uint8_t)operand->computed,
+                              .is_value = !operand->view,
+                              .step = step == 0 || step == 1 ? (uint8_t)step : MC_STEP_ANY};
+    if (!operand->view) {
+        return;
+    }
+    plan->data[position] = measure(&plan->form, operand->view, access_of(argument));
+    if (operand->index) {
+        int64_t extents[MC_MAX_AXES + 1], strides[MC_MAX_AXES + 1];
+        plan->indices[position] = measure(&plan->form, operand->index, MC_READS);
+        form->index = (uint8_t)operand->index->scalar;
+        form->target_ndim = (uint8_t)merge_target(operand->view, argument->rank, extents, strides);
+        plan->form.large |= mc_view_count(operand->view) >= LARGE;
+    } else if (call->kernel->device->info.serial_threads && argument->intent == MC_IN &&
+               !argument->table) {
+        form->twin = find_twin(call, position);
+    }
+}
+
+static bool packs_are_aligned(const mc_plan *plan, size_t position, int64_t width) {
+    const mc_view *view = plan->call->operands[position].view;
+    int64_t misalignment = in_elements((int64_t)mc_view_address(view), view);
+    for (int axis = 0; axis < plan->call->kernel->signature.arguments[position].rank; axis++) {
+        misalignment |= view->shape[axis] > 1 ? in_elements(view->strides[axis], view) : 0;
+    }
+    for (int axis = 0; axis + 1 < plan->form.ndim; axis++) {
+        misalignment |= plan->strides[position][axis];
+    }
+    return (misalignment & (width - 1)) == 0;
+}
+
+static void choose_gpu_layout(mc_plan *plan) {
+    const mc_pointwise_signature *signature = &plan->call->kernel->signature;
+    mc_form *form = &plan->form;
+    size_t widest = 1, moved = 0;
+    bool packable = true;
+    for (size_t i = 0; i < signature->count; i++) {
+        if (form->operands[i].step != MC_STEP_ZERO) {
+            widest = MC_MAX(widest, mc_scalars[form->operands[i].stored].size);
+            moved += signature->arguments[i].component_count;
+            packable &= form->operands[i].step == MC_STEP_UNIT;
+        }
+    }
+    size_t width = signature->has_views || moved == 0 ? 1 : PACK_BYTES / widest;
+    while (width > 1 && width * moved > MAX_LIVE_VALUES) {
+        width /= 2;
+    }
+    for (size_t i = 0; width > 1 && packable && i < signature->count; i++) {
+        packable =
+            form->operands[i].step == MC_STEP_ZERO || packs_are_aligned(plan, i, (int64_t)width);
+    }
+    if (!packable && form->ndim > 1 && plan->extents[form->ndim - 1] < SHORTEST_INTERLEAVED_ROW) {
+        width = 1;
+    }
+    form->layout = packable && width > 1 ? MC_LAYOUT_PACKED : MC_LAYOUT_INTERLEAVED;
+    form->width = (uint8_t)width;
+}
+
+static void share_on_gpu(mc_plan *plan, int64_t rows, int64_t row) {
+    const mc_pointwise *kernel = plan->call->kernel;
+    choose_gpu_layout(plan);
+    plan->run = plan->form.width;
+    plan->per_row = (row + plan->run - 1) >> __builtin_ctzll((uint64_t)plan->run);
+    plan->items = rows * plan->per_row;
+    plan->per_thread = 1;
+    plan->groups = MC_CEIL_DIV(plan->items, MC_POINTWISE_GROUP_SIZE);
+    if (kernel->signature.has_reductions) {
+        uint32_t units = kernel->device->info.compute_units;
+        int64_t most = (int64_t)(units ? units : ASSUMED_COMPUTE_UNITS) * REDUCING_GROUPS_PER_UNIT;
+        plan->groups = MC_MIN(MC_CEIL_DIV(plan->groups, MIN_ITEMS_PER_REDUCING_THREAD), most);
+    }
+}
+
+static void share_on_cpu(mc_plan *plan, int64_t rows, int64_t row) {
+    int64_t share = MC_ROUND_UP(rows * row / CPU_THREADS, MC_POINTWISE_LANES);
+    plan->form.layout = MC_LAYOUT_RUNS;
+    plan->form.width = 1;
+    plan->run = MC_MIN(MC_MAX(share, SHORTEST_RUN), LONGEST_RUN);
+    plan->per_row = MC_CEIL_DIV(row, plan->run);
+    plan->items = rows * plan->per_row;
+    plan->per_thread = MC_MAX(plan->run / MC_MAX(row, 1), 1);
+    if (plan->call->kernel->signature.has_reductions) {
+        plan->per_thread = MC_MIN(plan->per_thread, MAX_ROWS_PER_TOTAL);
+    }
+    plan->groups = MC_CEIL_DIV(plan->items, plan->per_thread);
+}
+
+void mc_plan_make(mc_plan *plan, const mc_pointwise_call *call) {
+    const mc_pointwise *kernel = call->kernel;
+    plan->call = call;
+    plan->fold = plan->form.large = plan->form.reversed = false;
+    plan->form_size =
+        offsetof(mc_form, operands) + kernel->signature.count * sizeof(mc_operand_form);
+    merge_axes(plan);
+    for (size_t i = 0; i < kernel->signature.count; i++) {
+        describe_operand(plan, i);
+    }
+    int64_t rows = 1, row = plan->extents[plan->form.ndim - 1];
+    for (int axis = 0; axis + 1 < plan->form.ndim; axis++) {
+        rows *= plan->extents[axis];
+    }
+    plan->form.large |= rows * row >= LARGE;
+    if (kernel->device->info.serial_threads) {
+        share_on_cpu(plan, rows, row);
+    } else {
+        share_on_gpu(plan, rows, row);
+    }
+    // An empty sum still has a result to store.
+    plan->groups = MC_MAX(plan->groups, (int64_t)kernel->signature.has_reductions);
+    bool two_axes = plan->form.large && plan->form.layout != MC_LAYOUT_RUNS;
+    plan->grid_width = two_axes ? MC_MIN(plan->groups, MAX_GRID_WIDTH) : plan->groups;
+}
+
+typedef struct {
+    mc_text *text;
+    uint8_t *bytes;
+    size_t size, member_size;
+} writer;
+
+// The member is called <role><axis>_<name>, less the parts that are -1 or NULL.
+static inline void member(writer *out, const char *role, int axis, const char *name,
+                          int64_t value) {
+    if (out->text) {
+        mc_text_printf(out->text, axis < 0 ? "    mc_index %s" : "    mc_index %s%d", role, axis);
+        mc_text_printf(out->text, "%s%s;\n", name ? "_" : "", name ? name : "");
+    } else {
+        // Little-endian, and the next member overwrites the half that an int does not need.
+        memcpy(out->bytes + out->size, &value, sizeof value);
+    }
+    out->size += out->member_size;
+}
+
+static int64_t origin(const mc_view *view, const mc_argument *bound) {
+    return bound->size ? in_elements((int64_t)(view->offset - bound->offset), view) : 0;
+}
+
+static void target_members(writer *out, const mc_plan *plan, size_t position) {
+    const mc_declaration *argument = &plan->call->kernel->signature.arguments[position];
+    const mc_operand *operand = &plan->call->operands[position];
+    int64_t extents[MC_MAX_AXES + 1], strides[MC_MAX_AXES + 1];
+    int ndim = merge_target(operand->view, argument->rank, extents, strides);
+    member(out, "count", -1, argument->name,
+           mc_view_count(operand->view) / (int64_t)argument->component_count);
+    for (int axis = 0; axis < ndim; axis++) {
+        member(out, "targetextent", axis, argument->name, extents[axis]);
+        member(out, "targetstride", axis, argument->name, strides[axis]);
+    }
+    if (plan->form.reversed) {
+        member(out, "indexorigin", -1, argument->name,
+               origin(operand->index, &plan->indices[position]));
+    }
+}
+
+static void operand_members(writer *out, const mc_plan *plan, size_t position) {
+    const mc_declaration *argument = &plan->call->kernel->signature.arguments[position];
+    const mc_view *view = plan->call->operands[position].view;
+    if (argument->table) {
+        member(out, "count", -1, argument->name, mc_view_count(view));
+        return;
+    }
+    if (plan->form.reversed) {
+        member(out, "origin", -1, argument->name, origin(view, &plan->data[position]));
+    }
+    for (int axis = 0; axis < argument->rank; axis++) {
+        member(out, "component", axis, argument->name, in_elements(view->strides[axis], view));
+    }
+    if (mc_is_per_point(argument) || argument->view) {
+        int ndim = plan->form.ndim - (plan->form.operands[position].step != MC_STEP_ANY);
+        for (int axis = 0; axis < ndim; axis++) {
+            member(out, "stride", axis, argument->name, plan->strides[position][axis]);
+        }
+    }
+    if (argument->view) {
+        target_members(out, plan, position);
+    }
+}
+
+size_t mc_plan_members(const mc_plan *plan, mc_text *text, uint8_t *bytes) {
+    const mc_pointwise_signature *signature = &plan->call->kernel->signature;
+    size_t member_size = mc_plan_uses_long(plan) ? sizeof(int64_t) : sizeof(int32_t);
+    size_t start = (plan->call->values.size + member_size - 1) & ~(member_size - 1);
+    writer out = {text, bytes, start, member_size};
+    member(&out, "items", -1, NULL, plan->items);
+    member(&out, "per_row", -1, NULL, plan->per_row);
+    if (plan->form.layout == MC_LAYOUT_RUNS) {
+        member(&out, "run", -1, NULL, plan->run);
+        member(&out, "per_thread", -1, NULL, plan->per_thread);
+    }
+    if (signature->has_reductions) {
+        member(&out, "groups", -1, NULL, plan->groups);
+        member(&out, "fold", -1, NULL, plan->fold);
+    } else if (plan->form.large && plan->form.layout != MC_LAYOUT_RUNS) {
+        member(&out, "grid_width", -1, NULL, plan->grid_width);
+    }
+    for (int axis = 0; axis < plan->form.ndim; axis++) {
+        member(&out, "extent", axis, NULL, plan->extents[axis]);
+    }
+    for (size_t i = 0; i < signature->count; i++) {
+        if (!plan->form.operands[i].is_value) {
+            operand_members(&out, plan, i);
+        }
+    }
+    return out.size;
+}

@@ -1,0 +1,71 @@
+// How the points of one call are shared among threads.
+//
+// After merging, the last axis is a row and the others number the rows. A row is cut into
+// `per_row` items, and an item is what a thread does in one go. The form says what the generated
+// code must know; sizes and strides reach it at run time, in the struct mc_plan.
+#ifndef MC_POINTWISE_PLAN_H
+#define MC_POINTWISE_PLAN_H
+
+#include "pointwise/pointwise.h"
+
+enum {
+    MC_POINTWISE_GROUP_SIZE = 256, // on a GPU
+    MC_POINTWISE_LANES = 64,       // a CPU thread's separate running totals
+};
+
+typedef enum {
+    MC_LAYOUT_RUNS,        // CPU: an item is a long run of points, for the compiler to vectorise
+    MC_LAYOUT_PACKED,      // GPU: `width` neighbours, moved as one aligned word
+    MC_LAYOUT_INTERLEAVED, // GPU: `width` points `per_row` apart, so that neighbours coalesce
+} mc_layout;
+
+typedef enum { MC_STEP_ZERO, MC_STEP_UNIT, MC_STEP_ANY } mc_step;
+
+typedef struct {
+    uint8_t stored, computed; // mc_scalar
+    uint8_t index;            // mc_scalar, for a view
+    bool is_value;
+    uint8_t step;        // mc_step along a row: of the array, or of a view's index
+    uint8_t twin;        // 1 + the position of the output that this input coincides with, or 0
+    uint8_t target_ndim; // of a view's array, after merging
+} mc_operand_form;
+
+// Compared as bytes, up to the last operand in use.
+typedef struct {
+    uint8_t layout; // mc_layout
+    uint8_t width;
+    uint8_t ndim;
+    bool large;    // something has about 2^31 elements or more
+    bool reversed; // some stride is negative
+    mc_operand_form operands[MC_MAX_POINTWISE_ARGUMENTS];
+} mc_form;
+
+typedef struct {
+    const mc_pointwise_call *call;
+    mc_form form;
+    size_t form_size;
+    int64_t extents[MC_MAX_AXES + 1];
+    int64_t strides[MC_MAX_POINTWISE_ARGUMENTS][MC_MAX_AXES + 1]; // in elements
+    mc_argument data[MC_MAX_POINTWISE_ARGUMENTS], indices[MC_MAX_POINTWISE_ARGUMENTS];
+    int64_t run;        // the points in an item
+    int64_t per_row;    // items
+    int64_t items;      // in all
+    int64_t per_thread; // consecutive items, on a CPU
+    int64_t groups;     // on a CPU, each is one thread
+    int64_t grid_width; // groups; a grid that is too long for one axis takes two
+    bool fold;          // this launch combines the groups' totals
+} mc_plan;
+
+void mc_plan_make(mc_plan *plan, const mc_pointwise_call *call);
+
+static inline bool mc_plan_uses_long(const mc_plan *plan) {
+    return plan->form.large || plan->form.layout == MC_LAYOUT_RUNS;
+}
+
+// The integer members of the struct mc_plan, which follow the values. Writes their declarations to
+// `text` if it is given, else their values to `bytes`, and returns where they end.
+size_t mc_plan_members(const mc_plan *plan, mc_text *text, uint8_t *bytes);
+
+bool mc_plan_generate(const mc_plan *plan, mc_text *source, mc_error *error);
+
+#endif

@@ -1,0 +1,241 @@
+// Generates the work of one point: load the operands, call the user's body, store the results.
+#include "pointwise/emitter.h"
+
+static const char *length_type(const mc_emitter *e) { return e->form->large ? "long" : "int"; }
+
+static bool is_promoted_table(const mc_emitter *e, size_t position) {
+    const mc_operand_form *form = &e->form->operands[position];
+    return e->arguments[position].table && form->stored != form->computed;
+}
+
+void mc_emit_point_types(mc_emitter *e) {
+    bool atomic = false, promoted_table = false;
+    for (size_t i = 0; i < e->count; i++) {
+        atomic |= e->arguments[i].atomic;
+        promoted_table |= is_promoted_table(e, i);
+    }
+    if (atomic) {
+        mc_emit(e, "template <typename V> struct mc_increment {\n"
+                   "V amount;\n"
+                   "void operator+=(V change) { amount += change; }\n"
+                   "void operator-=(V change) { amount -= change; }\n"
+                   "};\n\n");
+    }
+    if (promoted_table) {
+        mc_emit(e, "template <typename S> struct mc_float_table {\n"
+                   "device const S *data;\n"
+                   "float operator[](long index) const { return float(data[index]); }\n"
+                   "};\n\n");
+    }
+    if (e->kernel->uses_axes) {
+        int ndim = e->form->ndim;
+        mc_emit(
+            e,
+            "struct mc_axes {\n"
+            "%1$s along[%2$d];\n"
+            "%1$s beyond;\n"
+            "%1$s operator()(int axis) const {\n"
+            "return axis < -%2$d || axis >= %2$d ? beyond : along[axis < 0 ? axis + %2$d : axis];\n"
+            "}\n"
+            "};\n\n",
+            length_type(e), ndim);
+    }
+}
+
+static void emit_value_type(mc_emitter *e, size_t position) {
+    mc_emit(e, e->arguments[position].atomic ? "mc_increment<%s>" : "%s",
+            mc_computed_name(e, position));
+}
+
+static void emit_extents(mc_emitter *e, const mc_declaration *argument) {
+    for (int axis = 0; axis < argument->rank; axis++) {
+        mc_emit(e, "[%lld]", (long long)argument->components[axis]);
+    }
+}
+
+static void emit_point_parameter(mc_emitter *e, size_t position) {
+    const mc_declaration *argument = &e->arguments[position];
+    if (argument->table) {
+        mc_emit(e,
+                is_promoted_table(e, position) ? "const mc_float_table<%s> %s"
+                                               : "device const %s *%s",
+                mc_stored_name(e, position), argument->name);
+        mc_emit(e, ", const %s %s_size", length_type(e), argument->name);
+        return;
+    }
+    bool written = mc_is_written(argument);
+    mc_emit(e, "%s%s", written || argument->rank ? "thread " : "", written ? "" : "const ");
+    emit_value_type(e, position);
+    if (argument->rank) {
+        mc_emit(e, " (&%s)", argument->name);
+        emit_extents(e, argument);
+    } else {
+        mc_emit(e, " %s%s", written ? "&" : "", argument->name);
+    }
+}
+
+void mc_emit_point_head(mc_emitter *e) {
+    mc_emit(e, "METAL_FUNC void mc_point(");
+    for (size_t i = 0; i < e->count; i++) {
+        mc_emit(e, "%s", i ? ", " : "");
+        emit_point_parameter(e, i);
+    }
+    mc_emit(e, "%s%s)", e->kernel->uses_index ? ", const long point_index" : "",
+            e->kernel->uses_axes ? ", const mc_axes point_coord, const mc_axes point_extent" : "");
+}
+
+static void emit_step(mc_emitter *e, size_t position) {
+    mc_step step = e->form->operands[position].step;
+    if (step == MC_STEP_ANY) {
+        mc_emit(e, "[column * plan.stride%d_%s]", e->form->ndim - 1, e->arguments[position].name);
+    } else {
+        mc_emit(e, step == MC_STEP_UNIT ? "[column]" : "[0]");
+    }
+}
+
+void mc_emit_element(mc_emitter *e, size_t position, size_t component) {
+    const mc_declaration *argument = &e->arguments[position];
+    const mc_operand_form *form = &e->form->operands[position];
+    if (form->is_value) {
+        mc_emit(e, "plan.value_%s[%zu]", argument->name, component);
+    } else if (argument->view) {
+        mc_emit(e, "data_%1$s[target_%1$s", argument->name);
+        mc_emit_component_offset(e, argument, component);
+        mc_emit(e, "]");
+    } else if (form->twin) {
+        // Going through the output's own pointer keeps its promise of being the only one.
+        mc_emit(e, "((device const %s *)at%zu_%s)", mc_stored_name(e, position), component,
+                e->arguments[form->twin - 1].name);
+        emit_step(e, position);
+    } else {
+        mc_emit(e, "at%zu_%s", component, argument->name);
+        emit_step(e, position);
+    }
+}
+
+static void emit_place(mc_emitter *e, size_t position, size_t component, bool from_packs) {
+    if (from_packs && e->form->operands[position].step != MC_STEP_ZERO) {
+        mc_emit(e, "pack%zu_%s.element[slot]", component, e->arguments[position].name);
+    } else {
+        mc_emit_element(e, position, component);
+    }
+}
+
+// A bad index raises the alarm and skips the whole point. Negative ones wrap to huge.
+static void emit_target(mc_emitter *e, size_t position, unsigned alarm) {
+    const char *name = e->arguments[position].name;
+    mc_emit(e, "const ulong flat_%1$s = ulong(where_%1$s", name);
+    emit_step(e, position);
+    mc_emit(e,
+            ");\n"
+            "if (flat_%1$s >= ulong(plan.count_%1$s)) {\n"
+            "atomic_store_explicit(alarm, %2$uu, memory_order_relaxed);\n"
+            "continue;\n"
+            "}\n"
+            "mc_index rest_%1$s = mc_index(flat_%1$s), target_%1$s = 0;\n",
+            name, alarm);
+    for (int axis = e->form->operands[position].target_ndim - 1; axis > 0; axis--) {
+        mc_emit(e,
+                "target_%1$s += rest_%1$s %% plan.targetextent%2$d_%1$s * "
+                "plan.targetstride%2$d_%1$s;\n"
+                "rest_%1$s /= plan.targetextent%2$d_%1$s;\n",
+                name, axis);
+    }
+    mc_emit(e, "target_%1$s += rest_%1$s * plan.targetstride0_%1$s;\n", name);
+}
+
+static void emit_load(mc_emitter *e, size_t position, bool from_packs) {
+    const mc_declaration *argument = &e->arguments[position];
+    emit_value_type(e, position);
+    mc_emit(e, " value_%s", argument->name);
+    emit_extents(e, argument);
+    mc_emit(e, ";\n");
+    for (size_t component = 0; component < argument->component_count; component++) {
+        mc_emit(e, "value_%s", argument->name);
+        mc_emit_subscripts(e, argument, component);
+        mc_emit(e, "%s = %s(", argument->atomic ? ".amount" : "", mc_computed_name(e, position));
+        if (argument->intent == MC_OUT || argument->atomic) {
+            mc_emit_identity(e, argument->reduction, e->form->operands[position].computed);
+        } else {
+            emit_place(e, position, component, from_packs);
+        }
+        mc_emit(e, ");\n");
+    }
+}
+
+static void emit_store(mc_emitter *e, size_t position, size_t component, bool from_packs) {
+    const mc_declaration *argument = &e->arguments[position];
+    if (argument->atomic) {
+        mc_emit(e, "atomic_fetch_add_explicit((device atomic<%s> *)&", mc_stored_name(e, position));
+        mc_emit_element(e, position, component);
+        mc_emit(e, ", value_%s", argument->name);
+    } else {
+        emit_place(e, position, component, from_packs);
+        mc_emit(e, " = %s(value_%s", mc_stored_name(e, position), argument->name);
+    }
+    mc_emit_subscripts(e, argument, component);
+    mc_emit(e, "%s);\n", argument->atomic ? ".amount, memory_order_relaxed" : "");
+}
+
+static void emit_axes(mc_emitter *e) {
+    int last = e->form->ndim - 1;
+    mc_emit(e, ", mc_axes{{");
+    for (int axis = 0; axis < last; axis++) {
+        mc_emit(e, "%s(coord%d), ", length_type(e), axis);
+    }
+    mc_emit(e, "%s(column)}, 0}, mc_axes{{", length_type(e));
+    for (int axis = 0; axis <= last; axis++) {
+        mc_emit(e, "%s%s(plan.extent%d)", axis ? ", " : "", length_type(e), axis);
+    }
+    mc_emit(e, "}, 1}");
+}
+
+static void emit_call(mc_emitter *e) {
+    mc_emit(e, "mc_point(");
+    for (size_t i = 0; i < e->count; i++) {
+        const char *name = e->arguments[i].name;
+        mc_emit(e, "%s", i ? ", " : "");
+        if (!e->arguments[i].table) {
+            mc_emit(e, "value_%s", name);
+            continue;
+        }
+        if (is_promoted_table(e, i)) {
+            mc_emit(e, "mc_float_table<%s>{data_%s}", mc_stored_name(e, i), name);
+        } else {
+            mc_emit(e, "data_%s", name);
+        }
+        mc_emit(e, ", %s(plan.count_%s)", length_type(e), name);
+    }
+    if (e->kernel->uses_index) {
+        mc_emit(e, ", long(row * plan.extent%d + column)", e->form->ndim - 1);
+    }
+    if (e->kernel->uses_axes) {
+        emit_axes(e);
+    }
+    mc_emit(e, ");\n");
+}
+
+void mc_emit_point(mc_emitter *e, bool from_packs) {
+    unsigned views = 0;
+    for (size_t i = 0; i < e->count; i++) {
+        if (e->arguments[i].view) {
+            emit_target(e, i, ++views);
+        }
+    }
+    for (size_t i = 0; i < e->count; i++) {
+        if (!e->arguments[i].table) {
+            emit_load(e, i, from_packs);
+        }
+    }
+    emit_call(e);
+    for (size_t i = 0; i < e->count; i++) {
+        const mc_declaration *argument = &e->arguments[i];
+        for (size_t component = 0; component < argument->component_count; component++) {
+            if (argument->reduction) {
+                mc_emit_accumulate(e, i, component);
+            } else if (mc_is_written(argument)) {
+                emit_store(e, i, component, from_packs);
+            }
+        }
+    }
+}

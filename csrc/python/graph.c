@@ -1,0 +1,148 @@
+// The Graph type.
+#include "python/block.h"
+
+#include "core/library.h"
+#include "core/storage.h"
+
+enum { MAX_ASSIGNMENTS = 128 };
+
+PyObject *mcpy_device_record(mcpy_device *self, PyObject *indirect) {
+    mcpy_block *block = mcpy_block_new(self, MCPY_GRAPH, MC_SCOPE_RECORD);
+    if (block) {
+        block->graph = mc_graph_new(self->core, indirect == Py_True);
+    }
+    return (PyObject *)block;
+}
+
+static bool read_repeat(PyObject *value, uint64_t *repeat) {
+    Py_ssize_t count = PyIndex_Check(value) ? PyNumber_AsSsize_t(value, NULL) : -1;
+    if (count < 0 || count >> 48) {
+        if (!PyErr_Occurred()) {
+            PyErr_Format(PyIndex_Check(value) ? PyExc_ValueError : PyExc_TypeError,
+                         "repeat must be an integer from 0 to 2**48, but got %R", value);
+        }
+        return false;
+    }
+    *repeat = (uint64_t)count;
+    return true;
+}
+
+static bool read_assignment(const mcpy_state *state, const char *name, PyObject *value,
+                            mc_assignment *assignment) {
+    *assignment = (mc_assignment){.name = name};
+    if (mcpy_is(state, value, MCPY_PARAM)) {
+        assignment->outer = ((mcpy_param *)value)->core;
+        return true;
+    }
+    return mcpy_number_from(state, value, name, &assignment->value);
+}
+
+static PyObject *run(mcpy_block *self, PyObject *const *arguments, Py_ssize_t positional,
+                     PyObject *keywords) {
+    mcpy_device *device = self->base.device;
+    Py_ssize_t named = keywords ? PyTuple_GET_SIZE(keywords) : 0;
+    if (positional > 0 || named > MAX_ASSIGNMENTS) {
+        return PyErr_Format(PyExc_TypeError,
+                            "run() takes repeat= and the graph's Params, all by name");
+    }
+    mc_assignment assignments[MAX_ASSIGNMENTS];
+    size_t count = 0;
+    uint64_t repeat = 1;
+    for (Py_ssize_t i = 0; i < named; i++) {
+        const char *name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(keywords, i));
+        if (!name ||
+            !(strcmp(name, "repeat") == 0
+                  ? read_repeat(arguments[i], &repeat)
+                  : read_assignment(device->state, name, arguments[i], &assignments[count++]))) {
+            return NULL;
+        }
+    }
+    mcpy_block *receipt = mcpy_block_check_committed(self, "run this graph")
+                              ? mcpy_block_new(device, MCPY_COMMAND_BUFFER, MC_SCOPE_COMMAND_BUFFER)
+                              : NULL;
+    if (!receipt) {
+        return NULL;
+    }
+    mc_error error = {0};
+    receipt->stage = MCPY_COMMITTED;
+    if (!mcpy_check(
+            device,
+            mc_encode_graph(self->graph, assignments, count, repeat, &receipt->ticket, &error),
+            &error)) {
+        Py_CLEAR(receipt);
+    }
+    return (PyObject *)receipt;
+}
+
+static bool add_written(mcpy_device *device, const mc_argument *range, PyObject *buffers) {
+    if (!range->storage || !(range->access & MC_WRITES) || range->size == 0) {
+        return true;
+    }
+    size_t size = MC_MIN(range->size, range->storage->size - range->offset);
+    mc_storage_use(range->storage);
+    mcpy_buffer *bytes = mcpy_buffer_from_view(
+        device, &(mc_view){range->storage, range->offset, 1, MC_UINT8, 1, {(int64_t)size}, {1}});
+    bool ok = bytes && PyList_Append(buffers, (PyObject *)bytes) == 0;
+    Py_XDECREF(bytes);
+    return ok;
+}
+
+// For autotuning: every range that the graph may write, as bytes, and what identifies its kernels.
+static PyObject *inspect(mcpy_block *self, PyObject *Py_UNUSED(unused)) {
+    const mc_list *list = &self->graph->list;
+    PyObject *buffers = PyList_New(0);
+    mc_hasher hasher = mc_hasher_start();
+    for (size_t i = 0; buffers && i < list->count; i++) {
+        const mc_command *command = list->entries[i].command;
+        mc_hasher_field(&hasher, &command->kind, sizeof command->kind);
+        if (command->kind == MC_COMMAND_DISPATCH) {
+            mc_kernel_identify(command->dispatch.kernel, &hasher);
+            mc_hasher_field(&hasher, command->dispatch.grid.group_size,
+                            sizeof command->dispatch.grid.group_size);
+        }
+        for (size_t j = 0; buffers && j < command->argument_count; j++) {
+            if (!add_written(self->base.device, &command->arguments[j], buffers)) {
+                Py_CLEAR(buffers);
+            }
+        }
+    }
+    mc_digest digest = mc_hasher_finish(&hasher);
+    return Py_BuildValue("Ny#", buffers, digest.bytes, (Py_ssize_t)sizeof digest.bytes);
+}
+
+static PyObject *get_execute_count(mcpy_block *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromUnsignedLongLong(self->graph->execute_count);
+}
+
+static PyObject *represent(mcpy_block *self) {
+    return PyUnicode_FromFormat("<Graph of %zu commands on %R>", self->graph->list.count,
+                                self->base.device);
+}
+
+static PyGetSetDef attributes[] = {
+    {"execute_count", (getter)get_execute_count, NULL, "How many repeats run() has queued so far.",
+     NULL},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    MCPY_BLOCK_METHODS,
+    {"run", MCPY_METHOD(run), METH_FASTCALL | METH_KEYWORDS,
+     "run($self, /, *, repeat=1, **params)\n--\n\n"
+     "Replay the graph without waiting, and return its CommandBuffer.\n\n"
+     "Each keyword sets a Param, which keeps its value until it is set again."},
+    {"_inspect", MCPY_METHOD(inspect), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc, "Launches that were encoded once, by dev.record(), to be replayed many times."},
+    {Py_tp_dealloc, mcpy_block_dealloc},
+    {Py_tp_repr, represent},
+    {Py_tp_getset, attributes},
+    {Py_tp_members, mcpy_members},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec mcpy_graph_spec = {"mtlcompute.Graph", sizeof(mcpy_block), 0, MCPY_FLAGS, slots};

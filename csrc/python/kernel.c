@@ -1,0 +1,293 @@
+// The Kernel type.
+#include "python/call.h"
+
+#include "core/library.h"
+
+typedef struct {
+    mcpy_launcher launcher;
+    mc_kernel *core;
+    PyObject *accepted[MC_MAX_BUFFERS]; // the last structured dtype that fitted each parameter
+} mcpy_kernel;
+
+// Each parameter's length in its own type, for a launch without a grid.
+typedef struct {
+    const char *name, *rival;
+    uint64_t length, rival_length;
+    const char *unsized; // a parameter whose length cannot be told
+} lengths;
+
+static void note_length(lengths *seen, const mc_parameter *parameter, size_t bytes) {
+    size_t size = parameter->type->kind == MC_TYPE_VOID ? 0 : parameter->type->size;
+    if (parameter->reference) {
+        return;
+    }
+    if (size == 0 || bytes % size != 0) {
+        seen->unsized = parameter->name;
+    } else if (!seen->name) {
+        seen->name = parameter->name;
+        seen->length = bytes / size;
+    } else if (bytes / size != seen->length) {
+        seen->rival = parameter->name;
+        seen->rival_length = bytes / size;
+    }
+}
+
+static bool infer_grid(const mc_kernel *kernel, const lengths *seen, mc_geometry *geometry,
+                       mc_error *error) {
+    if (!kernel->signature.scalar_position) {
+        mc_fail(error, MC_ERROR_TYPE, "it has no scalar [[thread_position_in_grid]]");
+    } else if (seen->unsized) {
+        mc_fail(error, MC_ERROR_TYPE, "'%s' is no whole number of its declared type",
+                seen->unsized);
+    } else if (seen->rival) {
+        mc_fail(error, MC_ERROR_TYPE, "'%s' has %llu elements and '%s' has %llu", seen->name,
+                (unsigned long long)seen->length, seen->rival,
+                (unsigned long long)seen->rival_length);
+    } else if (!seen->name) {
+        mc_fail(error, MC_ERROR_TYPE, "it was given no array");
+    } else {
+        geometry->extent[0] = seen->length;
+        geometry->extent[1] = geometry->extent[2] = 1;
+        return true;
+    }
+    return mc_fail(error, MC_ERROR_TYPE,
+                   "cannot tell the grid of '%s', since %s; pass threads= or groups=", kernel->name,
+                   error->message);
+}
+
+static bool check_record(mcpy_kernel *self, size_t position, PyArray_Descr *dtype) {
+    const mc_parameter *parameter = &self->core->signature.parameters[position];
+    const mc_type *element = parameter->type;
+    while (element->kind == MC_TYPE_ARRAY) {
+        element = element->element;
+    }
+    if (element->kind != MC_TYPE_STRUCT || self->accepted[position] == (PyObject *)dtype) {
+        return true;
+    }
+    PyObject *checked =
+        mcpy_call_python("mtlcompute._layouts", "require_layout", "sON", parameter->name, dtype,
+                         mcpy_dtype_of_type(self->launcher.base.device->state, element));
+    if (!checked) {
+        return false;
+    }
+    Py_DECREF(checked);
+    Py_XSETREF(self->accepted[position], Py_NewRef(dtype));
+    return true;
+}
+
+// Leaves `arrays` NULL where the argument is a value or None.
+static bool collect_arrays(mcpy_kernel *self, mcpy_call *call, const mcpy_array **arrays) {
+    const mc_signature *signature = &self->core->signature;
+    for (size_t i = 0; i < signature->parameter_count; i++) {
+        const mc_parameter *parameter = &signature->parameters[i];
+        PyObject *object = call->slots[i];
+        arrays[i] = NULL;
+        if (!object) {
+            return mcpy_fail_missing(&self->launcher, i);
+        }
+        bool is_array = object != Py_None && mcpy_is_array(call->device->state, object) &&
+                        (parameter->writable || !PyArray_IsZeroDim(object));
+        if (!parameter->writable && (parameter->reference || !is_array)) {
+            call->scalar_slots |= (uint64_t)1 << i;
+        }
+        if (is_array) {
+            arrays[i] = mcpy_call_add_array(call, object, parameter->name,
+                                            parameter->writable ? MC_WRITES : MC_READS);
+            if (!arrays[i] || (arrays[i]->buffer->view.scalar == MC_RECORD &&
+                               !check_record(self, i, arrays[i]->buffer->dtype))) {
+                return false;
+            }
+        } else if (parameter->writable && object != Py_None) {
+            PyErr_Format(
+                PyExc_TypeError,
+                "the kernel may write to '%s', so it takes a Buffer or a NumPy array, not %s; "
+                "declare it const or constant to pass a value",
+                parameter->name, Py_TYPE(object)->tp_name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool add_value(const mcpy_call *call, mc_launch *launch, const mc_parameter *parameter,
+                      PyObject *object) {
+    const mc_type byte = mcpy_element_type(MC_UINT8);
+    const mc_type *element = parameter->type->kind == MC_TYPE_VOID ? &byte : parameter->type;
+    const mc_type *type = parameter->type;
+    bool may_be_many =
+        PyBytes_Check(object) || (!parameter->reference && type->kind != MC_TYPE_VOID);
+    Py_ssize_t count = may_be_many && element->size ? mcpy_count_elements(object, element) : -1;
+    mc_type several = {.kind = MC_TYPE_ARRAY, .count = (size_t)count, .element = element};
+    if (count >= 0 && (count == 1 || !parameter->reference)) {
+        if (__builtin_mul_overflow(several.count, element->size, &several.size)) {
+            return PyErr_NoMemory();
+        }
+        type = &several;
+    }
+    _Alignas(16) uint8_t small[256];
+    mc_patch patches[MC_MAX_PATCHES];
+    mc_values value = {type->size <= sizeof small ? small : malloc(type->size), type->size, patches,
+                       0};
+    if (!value.bytes) {
+        return PyErr_NoMemory();
+    }
+    memset(value.bytes, 0, value.size);
+    mc_error error = {0};
+    bool ok = mcpy_store_value(call->device->state, object, type, parameter->name, &value, 0) &&
+              mcpy_check(call->device, mc_launch_add_value(launch, &value, &error), &error);
+    if (value.bytes != small) {
+        free(value.bytes);
+    }
+    return ok;
+}
+
+static bool add_arguments(const mcpy_call *call, mc_launch *launch, const mcpy_array *const *arrays,
+                          lengths *seen) {
+    const mc_signature *signature = &launch->kernel->signature;
+    for (size_t i = 0; i < signature->parameter_count; i++) {
+        const mc_parameter *parameter = &signature->parameters[i];
+        mc_error error = {0};
+        if (call->slots[i] == Py_None) {
+            mc_launch_add(launch, (mc_argument){0});
+            continue;
+        }
+        if (!(arrays[i]
+                  ? mcpy_check(call->device,
+                               mc_launch_add_view(launch, &arrays[i]->buffer->view, &error), &error)
+                  : add_value(call, launch, parameter, call->slots[i]))) {
+            return false;
+        }
+        if (!call->has_grid) {
+            note_length(seen, parameter, launch->arguments[i].size);
+        }
+    }
+    return true;
+}
+
+static bool prepare(mcpy_launcher *launcher, mcpy_call *call) {
+    mcpy_kernel *self = (mcpy_kernel *)launcher;
+    const mcpy_array *arrays[MC_MAX_BUFFERS];
+    if (!collect_arrays(self, call, arrays) || !mcpy_call_stage(call)) {
+        return false;
+    }
+    mc_launch launch;
+    lengths seen = {0};
+    mc_error error = {0};
+    mc_launch_start(&launch, self->core);
+    bool ok =
+        add_arguments(call, &launch, arrays, &seen) &&
+        mcpy_check(call->device,
+                   (call->has_grid || infer_grid(self->core, &seen, &call->geometry, &error)) &&
+                       mc_launch_append(&launch, &call->geometry, &call->list, &error),
+                   &error);
+    mc_launch_end(&launch);
+    return ok;
+}
+
+PyObject *mcpy_kernel_wrap(mcpy_device *device, mc_kernel *kernel) {
+    if (kernel->wrapper) {
+        return Py_NewRef(kernel->wrapper);
+    }
+    mcpy_kernel *self = mcpy_object_new(device, MCPY_KERNEL);
+    if (!self) {
+        return NULL;
+    }
+    self->core = kernel;
+    kernel->library->references++;
+    mcpy_launcher *launcher = &self->launcher;
+    launcher->base.vectorcall = mcpy_launcher_call;
+    launcher->name = kernel->name;
+    launcher->takes_grid = true;
+    launcher->prepare = prepare;
+    launcher->names = PyTuple_New((Py_ssize_t)kernel->signature.parameter_count);
+    bool ok = launcher->names != NULL;
+    for (size_t i = 0; ok && i < kernel->signature.parameter_count; i++) {
+        ok = mcpy_launcher_set_name(launcher, i, kernel->signature.parameters[i].name);
+    }
+    if (!ok) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    return kernel->wrapper = self;
+}
+
+static void dealloc(mcpy_kernel *self) {
+    self->core->wrapper = NULL;
+    mc_library_release(self->core->library);
+    for (size_t i = 0; i < MC_MAX_BUFFERS; i++) {
+        Py_XDECREF(self->accepted[i]);
+    }
+    Py_XDECREF(self->launcher.names);
+    mcpy_object_free(self);
+}
+
+static PyObject *get_name(mcpy_kernel *self, void *Py_UNUSED(closure)) {
+    return mcpy_text(self->core->name, strlen(self->core->name));
+}
+
+static PyObject *get_max_group_size(mcpy_kernel *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromUnsignedLong(self->core->max_group_size);
+}
+
+static PyObject *get_source(mcpy_kernel *self, void *Py_UNUSED(closure)) {
+    const mc_file *file = &self->core->library->source.main;
+    return mcpy_text(file->text, file->size);
+}
+
+static PyObject *get_params(mcpy_kernel *self, void *Py_UNUSED(closure)) {
+    const mc_signature *signature = &self->core->signature;
+    PyObject *params = PyTuple_New((Py_ssize_t)signature->parameter_count);
+    for (Py_ssize_t i = 0; params && i < PyTuple_GET_SIZE(params); i++) {
+        const mc_parameter *parameter = &signature->parameters[i];
+        PyObject *param =
+            mcpy_call_python("mtlcompute._layouts", "KernelParameter", "OINO",
+                             PyTuple_GET_ITEM(self->launcher.names, i), parameter->index,
+                             mcpy_dtype_of_type(self->launcher.base.device->state, parameter->type),
+                             parameter->writable ? Py_True : Py_False);
+        if (!param) {
+            Py_CLEAR(params);
+        } else {
+            PyTuple_SET_ITEM(params, i, param);
+        }
+    }
+    return params;
+}
+
+static PyObject *represent(mcpy_kernel *self) {
+    return PyUnicode_FromFormat("<Kernel %s%R on %R>", self->core->name, self->launcher.names,
+                                self->launcher.base.device);
+}
+
+static PyGetSetDef attributes[] = {
+    {"name", (getter)get_name, NULL, "The kernel's name in its library.", NULL},
+    {"params", (getter)get_params, NULL, "The buffer parameters, in order of index.", NULL},
+    {"max_group_size", (getter)get_max_group_size, NULL, "The most threads in one group.", NULL},
+    {"_source", (getter)get_source, NULL, NULL, NULL},
+    {0},
+};
+
+static PyMethodDef methods[] = {
+    {"bind", MCPY_METHOD(mcpy_launcher_bind), METH_FASTCALL | METH_KEYWORDS,
+     "bind($self, /, *args, threads=None, groups=None, group_size=None, threadgroup_memory=(), "
+     "**named)\n--\n\nCheck a launch once, and return a BoundKernel that repeats it. Arrays must "
+     "be Buffers."},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_doc,
+     "A compiled kernel.\n\n"
+     "k(*args, threads=None, groups=None, group_size=None, threadgroup_memory=(), **named)\n"
+     "launches it. Arguments go in order of buffer index, or by name. threads= counts threads\n"
+     "exactly and groups= counts whole groups; each is an int or up to three."},
+    {Py_tp_dealloc, dealloc},
+    {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_repr, represent},
+    {Py_tp_getset, attributes},
+    {Py_tp_members, mcpy_callable_members},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec mcpy_kernel_spec = {"mtlcompute.Kernel", sizeof(mcpy_kernel), 0,
+                                MCPY_FLAGS | Py_TPFLAGS_HAVE_VECTORCALL, slots};
