@@ -1,0 +1,49 @@
+"""Compute kernels in Metal Shading Language, on Apple GPUs, NVIDIA GPUs and CPUs."""
+
+from mtlcompute import _process, testing
+from mtlcompute._core import (
+    BoundKernel,
+    Buffer,
+    CommandBuffer,
+    Device,
+    Graph,
+    Kernel,
+    Library,
+    Param,
+    Pointwise,
+)
+from mtlcompute._devices import DeviceInfo, MemoryInfo, devices
+from mtlcompute._errors import CheckError, CompileError, DeviceError, Error, KernelError
+from mtlcompute._layouts import KernelParameter
+from mtlcompute._methods import attach as _attach_methods
+from mtlcompute._timing import Timing
+from mtlcompute._tuning import Tuning
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoundKernel",
+    "Buffer",
+    "CheckError",
+    "CommandBuffer",
+    "CompileError",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "Error",
+    "Graph",
+    "Kernel",
+    "KernelError",
+    "KernelParameter",
+    "Library",
+    "MemoryInfo",
+    "Param",
+    "Pointwise",
+    "Timing",
+    "Tuning",
+    "devices",
+    "testing",
+]
+
+_process.start()
+_attach_methods()

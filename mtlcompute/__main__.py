@@ -1,0 +1,103 @@
+"""The command line: `python -m mtlcompute info|compile|selftest`."""
+
+import argparse
+import fnmatch
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import mtlcompute as mc
+from mtlcompute import _core, _devices, _sources
+
+
+def _info(_: argparse.Namespace) -> int:
+    found, missing = _devices.survey()
+    print(f"mtlcompute {mc.__version__}")
+    for device in found:
+        info = device.info
+        print(
+            f"\n{device._spec}: {device.name} ({info.architecture})\n"
+            f"  memory: {device.memory().total / 2**30:.1f} GiB"
+            f"{', unified' if info.unified_memory else ''}\n"
+            f"  groups: {info.max_group_size} threads, {info.max_threadgroup_memory} bytes, "
+            f"SIMD width {info.simd_width}\n"
+            f"  dtypes: {' '.join(dtype.name for dtype in info.dtypes)}"
+        )
+    for spec, reason in missing.items():
+        print(f"\n{spec}: not available: {reason}")
+    print("\ncheck: runs on the CPU and finds kernel bugs; select it by name")
+    return 0
+
+
+def _attempt(build: Callable[[], object]) -> str | None:
+    try:
+        build()
+    except mc.CompileError as error:
+        return str(error)
+    return None
+
+
+def _compile(options: argparse.Namespace) -> int:
+    pairs = (define.partition("=") for define in options.defines)
+    defines = {name: value if equals else "1" for name, equals, value in pairs}
+    source = _sources.describe(options.file, defines=defines, include_dirs=options.include_dirs)
+    target = options.target or mc.Device().backend
+    try:
+        every = _core.cross_build(target, source, None)
+    except mc.CompileError as error:
+        print(f"FAIL {options.file}\n{error}")
+        return 1
+    names = [name for name in every if fnmatch.fnmatchcase(name, options.kernel)]
+    if not names:
+        raise ValueError(f"{options.file} has no kernel" + (f" matching {options.kernel}" if every else ""))
+    failures = 0
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        errors = pool.map(lambda name: _attempt(lambda: _core.cross_build(target, source, name)), names)
+        for name, error in zip(names, errors, strict=True):
+            print(f"ok {name}" if error is None else f"FAIL {name}\n{error}", flush=True)
+            failures += error is not None
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return 1 if failures else 0
+
+
+def _selftest(_: argparse.Namespace) -> int:
+    from mtlcompute import _selftest
+
+    return _selftest.run()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m mtlcompute", description=mc.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("info", help="list the devices, and why any is missing").set_defaults(run=_info)
+    selftest = commands.add_parser("selftest", help="check and time each device, for a bug report")
+    selftest.set_defaults(run=_selftest)
+    build = commands.add_parser("compile", help="build each kernel of a file, and report its errors")
+    build.add_argument("file", type=Path, metavar="FILE")
+    build.add_argument(
+        "--target",
+        choices=["cpu", "cuda", "metal"],
+        help="cuda needs NVRTC but no GPU (default: the default device's kind)",
+    )
+    build.add_argument("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="look for includes here too")
+    build.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="define a macro")
+    build.add_argument("--kernel", default="*", metavar="GLOB", help="build only the kernels whose names match")
+    build.set_defaults(run=_compile)
+    return parser
+
+
+def _main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except (mc.Error, OSError, ValueError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

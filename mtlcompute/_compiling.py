@@ -1,0 +1,87 @@
+"""Device methods that make kernels."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from mtlcompute import _sources
+from mtlcompute._core import Device, Kernel, Library, Pointwise
+from mtlcompute._sources import StrPath
+
+
+def compile(
+    self: Device,
+    source: str | os.PathLike[str],
+    *,
+    fast_math: bool = True,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Iterable[StrPath] = (),
+    float64: bool = False,
+) -> Library:
+    """Compile MSL text, or the file at a `pathlib.Path`, to a Library.
+
+    `defines` maps macro names to strings, numbers or NumPy dtypes. `float64` allows `double` and
+    makes unsuffixed literals 64-bit, on CPU and CUDA. The result is memoised and cached on disk.
+    """
+    description = _sources.describe(
+        source, fast_math=fast_math, defines=defines, include_dirs=include_dirs, float64=float64
+    )
+    return self._compile(description, True)
+
+
+def kernel(
+    self: Device,
+    source: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    constants: dict[Any, Any] | None = None,
+    fast_math: bool = True,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Iterable[StrPath] = (),
+    float64: bool = False,
+) -> Kernel:
+    """Compile one Kernel, with the options of `dev.compile`.
+
+    `name` may be left out when the source has one kernel. `constants` sets function constants.
+    """
+    description = _sources.describe(
+        source, fast_math=fast_math, defines=defines, include_dirs=include_dirs, float64=float64
+    )
+    library = self._compile(description, False)
+    if name is None and len(library) != 1:
+        self._compile(description, True)  # an error in the source may be why
+        if not library:
+            raise ValueError("the source has no kernel; declare one as `kernel void name(...)`")
+        raise ValueError(f"the source has several kernels, so pass name=, one of {list(library)}")
+    return library.kernel(next(iter(library)) if name is None else name, constants)
+
+
+def pointwise(
+    self: Device,
+    args: str,
+    body: str,
+    *,
+    name: str | None = None,
+    preamble: str = "",
+    template: Mapping[str, object] | None = None,
+    fast_math: bool = True,
+    float64: bool = False,
+) -> Pointwise:
+    """A kernel from the MSL for one point, compiled for each kind of array that it meets.
+
+    Each comma-separated argument is
+    `in|out|inout|scalar [view] [atomic] [reduce(sum|min|max)] TYPE name[n][m]`, where TYPE is an
+    MSL scalar type or a capital letter. `preamble` holds includes and helper functions. With
+    `template`, all three texts are Mako templates over those variables.
+    """
+    name = "pointwise" if name is None else name
+    for label, text in {"args": args, "body": body, "preamble": preamble, "name": name}.items():
+        if not isinstance(text, str):
+            raise TypeError(f"{label} must be a string, not {type(text).__name__}")
+    if template is not None:
+        from mtlcompute import _templates  # Mako is slow to import
+
+        args, body, preamble = _templates.render(args, body, preamble, template)
+    body, preamble = body.removeprefix("\ufeff"), preamble.removeprefix("\ufeff")
+    directory = _sources.working_directory()
+    return self._pointwise(args, body, preamble, name, directory, fast_math, float64)

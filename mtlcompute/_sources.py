@@ -1,0 +1,115 @@
+"""Turns what a user passes to dev.compile into what the C module reads."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+StrPath = str | os.PathLike[str]
+
+_MAX_SOURCE_BYTES = 64 << 20  # MC_MAX_SOURCE_BYTES, which the C module enforces
+
+MSL_NAMES = {
+    "bool": "bool",
+    "int8": "char",
+    "uint8": "uchar",
+    "int16": "short",
+    "uint16": "ushort",
+    "int32": "int",
+    "uint32": "uint",
+    "int64": "long",
+    "uint64": "ulong",
+    "float16": "half",
+    "bfloat16": "bfloat",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "float2",
+}
+
+
+class Source(NamedTuple):
+    text: bytes
+    path: bytes
+    directory: bytes
+    defines: tuple[bytes, ...]  # name, value, name, value...
+    include_dirs: tuple[bytes, ...]
+    fast_math: bool
+    float64: bool
+    internal: bool
+
+
+def _encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def working_directory() -> bytes:
+    try:
+        return os.getcwdb()
+    except OSError:  # it has been deleted
+        return b"."
+
+
+def _spell(name: str, value: object) -> str:
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        dtype = np.dtype(value)
+        if dtype.name not in MSL_NAMES:
+            raise TypeError(f"defines[{name!r}] is {dtype}, which has no MSL type")
+        return MSL_NAMES[dtype.name]
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, int):
+        return str(1 if value is None else int(value))
+    if isinstance(value, float):
+        return repr(value) if math.isfinite(value) else repr(value).replace("inf", "infinity").upper()
+    if not isinstance(value, str):
+        raise TypeError(f"defines[{name!r}] must be a string, a number or a dtype, not {value!r}")
+    if any(character in value for character in "\n\r\0") or value.rstrip().endswith("\\"):
+        raise ValueError(f"defines[{name!r}] must be one line; put longer macros in the source")
+    return value
+
+
+def _spell_defines(defines: Mapping[str, object] | None) -> tuple[bytes, ...]:
+    if defines is not None and not isinstance(defines, Mapping):
+        raise TypeError(f"defines must be a dict from names to values, not {defines!r}")
+    spelled: list[bytes] = []
+    for name, value in (defines or {}).items():
+        if not (isinstance(name, str) and name.isidentifier() and name.isascii()):
+            raise ValueError(f"a name in defines must be an identifier, such as TILE, not {name!r}")
+        spelled += _encode(name), _encode(_spell(name, value))
+    return tuple(spelled)
+
+
+def _read(source: str | bytes | os.PathLike[str]) -> tuple[bytes, bytes, bytes]:
+    if isinstance(source, os.PathLike):
+        path = Path(source).absolute()
+        with path.open("rb") as file:
+            return file.read(_MAX_SOURCE_BYTES + 1), os.fsencode(path), os.fsencode(path.parent)
+    if not isinstance(source, str | bytes):
+        raise TypeError(f"source must be MSL text or a pathlib.Path, not {type(source).__name__}")
+    text = _encode(source) if isinstance(source, str) else source
+    if text.endswith(b".metal") and not any(mark in text for mark in (b"\n", b";", b"//")):
+        raise TypeError(f"a string is MSL text; to compile a file, pass pathlib.Path({source!r})")
+    return text, b"<source>", working_directory()
+
+
+def describe(
+    source: str | bytes | os.PathLike[str],
+    *,
+    fast_math: bool = True,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: StrPath | Iterable[StrPath] = (),
+    float64: bool = False,
+) -> Source:
+    if isinstance(include_dirs, str | os.PathLike):
+        include_dirs = [include_dirs]
+    return Source(
+        *_read(source),
+        _spell_defines(defines),
+        tuple(os.fsencode(Path(directory).absolute()) for directory in include_dirs),
+        bool(fast_math),
+        bool(float64),
+        internal=False,
+    )
