@@ -51,11 +51,15 @@ def _compile(options: argparse.Namespace) -> int:
         return 1
     names = [name for name in every if fnmatch.fnmatchcase(name, options.kernel)]
     if not names:
-        raise ValueError(f"{options.file} has no kernel" + (f" matching {options.kernel}" if every else ""))
+        raise ValueError(
+            f"{options.file} has no kernel" + (f" matching {options.kernel}" if every else "")
+        )
     failures = 0
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
-        errors = pool.map(lambda name: _attempt(lambda: _core.cross_build(target, source, name)), names)
+        errors = pool.map(
+            lambda name: _attempt(lambda: _core.cross_build(target, source, name)), names
+        )
         for name, error in zip(names, errors, strict=True):
             print(f"ok {name}" if error is None else f"FAIL {name}\n{error}", flush=True)
             failures += error is not None
@@ -73,19 +77,39 @@ def _selftest(_: argparse.Namespace) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m mtlcompute", description=mc.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("info", help="list the devices, and why any is missing").set_defaults(run=_info)
+    commands.add_parser("info", help="list the devices, and why any is missing").set_defaults(
+        run=_info
+    )
     selftest = commands.add_parser("selftest", help="check and time each device, for a bug report")
     selftest.set_defaults(run=_selftest)
-    build = commands.add_parser("compile", help="build each kernel of a file, and report its errors")
+    build = commands.add_parser(
+        "compile", help="build each kernel of a file, and report its errors"
+    )
     build.add_argument("file", type=Path, metavar="FILE")
     build.add_argument(
         "--target",
         choices=["cpu", "cuda", "metal"],
         help="cuda needs NVRTC but no GPU (default: the default device's kind)",
     )
-    build.add_argument("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="look for includes here too")
-    build.add_argument("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="define a macro")
-    build.add_argument("--kernel", default="*", metavar="GLOB", help="build only the kernels whose names match")
+    build.add_argument(
+        "-I",
+        dest="include_dirs",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="look for includes here too",
+    )
+    build.add_argument(
+        "-D",
+        dest="defines",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="define a macro",
+    )
+    build.add_argument(
+        "--kernel", default="*", metavar="GLOB", help="build only the kernels whose names match"
+    )
     build.set_defaults(run=_compile)
     return parser
 

@@ -54,7 +54,9 @@ def _mismatch(given: np.dtype[Any], wanted: np.dtype[Any]) -> str | None:
         return f"it has {given.itemsize} bytes, not {wanted.itemsize}"
     given_runs = sorted(_runs(given), key=lambda run: run.start)
     # Members that reflection cannot see into match anything.
-    wanted_runs = [run for run in _runs(wanted) if run.dtype.kind != "V" or run.dtype.isbuiltin == 2]
+    wanted_runs = [
+        run for run in _runs(wanted) if run.dtype.kind != "V" or run.dtype.isbuiltin == 2
+    ]
     covered = [run for run in wanted_runs if _is_covered(run, given_runs)]
     for run in set(wanted_runs).difference(covered):
         # One member of a union stands for the others.

@@ -12,7 +12,6 @@ from mtlcompute._core import Device
 from mtlcompute._errors import Error
 
 
-
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("mtlcompute").addoption(
         "--mtl-device",
@@ -61,7 +60,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         device.synchronize()
 
 
-def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
     """Names the devices that were left out, so that no skip is silent."""
     reports = itertools.chain.from_iterable(terminalreporter.stats.values())
     used = any("mtl_device" in getattr(report, "keywords", ()) for report in reports)

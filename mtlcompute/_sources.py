@@ -63,7 +63,9 @@ def _spell(name: str, value: object) -> str:
     if value is None or isinstance(value, int):
         return str(1 if value is None else int(value))
     if isinstance(value, float):
-        return repr(value) if math.isfinite(value) else repr(value).replace("inf", "infinity").upper()
+        return (
+            repr(value) if math.isfinite(value) else repr(value).replace("inf", "infinity").upper()
+        )
     if not isinstance(value, str):
         raise TypeError(f"defines[{name!r}] must be a string, a number or a dtype, not {value!r}")
     if any(character in value for character in "\n\r\0") or value.rstrip().endswith("\\"):

@@ -69,7 +69,9 @@ def _explain(error: Exception, part: str, texts: Mapping[str, str]) -> CompileEr
         number = next((i for i, line in enumerate(lines, 1) if use.search(line)), number)
     if not 0 < number <= len(lines):
         return CompileError(f"<{part}>: template error: {reason}")
-    return CompileError(f"<{part}>:{number}: template error: {reason}\n{number:5} | {lines[number - 1]}")
+    return CompileError(
+        f"<{part}>:{number}: template error: {reason}\n{number:5} | {lines[number - 1]}"
+    )
 
 
 def render(

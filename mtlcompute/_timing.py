@@ -84,7 +84,11 @@ def time_calls(device: Device, fn: Callable[[], object], count: int) -> float:
 
 
 def check_counts(nwarmup: int, nbench: int, repeat: int) -> None:
-    for name, count, least in (("nwarmup", nwarmup, 0), ("nbench", nbench, 1), ("repeat", repeat, 1)):
+    for name, count, least in (
+        ("nwarmup", nwarmup, 0),
+        ("nbench", nbench, 1),
+        ("repeat", repeat, 1),
+    ):
         if not hasattr(count, "__index__"):
             raise TypeError(f"{name} must be an integer, but got {count!r}")
         if operator.index(count) < least:

@@ -39,7 +39,9 @@ class Tuning:
         ranked = sorted(self.timings.items(), key=lambda item: item[1].median)
         lines = [f"Tuning: best is {self.best!r}"]
         lines += [f"  {label!r}: {timing}" for label, timing in ranked]
-        lines += [f"  {label!r}: skipped, {why.splitlines()[0]}" for label, why in self.skipped.items()]
+        lines += [
+            f"  {label!r}: skipped, {why.splitlines()[0]}" for label, why in self.skipped.items()
+        ]
         return "\n".join(lines)
 
 
@@ -52,7 +54,9 @@ class _Progress:
 
     def report(self, number: int, label: Hashable, outcome: str) -> None:
         if time.monotonic() - self._started > _QUIET_SECONDS:
-            print(f"autotune {number}/{self._total} {label!r}: {outcome}", file=sys.stderr, flush=True)
+            print(
+                f"autotune {number}/{self._total} {label!r}: {outcome}", file=sys.stderr, flush=True
+            )
 
 
 def _reason(error: Exception) -> str:
@@ -78,7 +82,11 @@ def _restoring(written: list[Buffer]) -> Iterator[None]:
 
 def _affordable(options: dict[str, Any], seconds: float, best: float) -> dict[str, Any]:
     """Cuts the counts down, for a candidate whose one run took `seconds`."""
-    runs = 1 if seconds > _HOPELESS_RATIO * best and seconds > 1e-3 else _SECONDS_PER_CANDIDATE / max(seconds, 1e-9)
+    runs = (
+        1
+        if seconds > _HOPELESS_RATIO * best and seconds > 1e-3
+        else _SECONDS_PER_CANDIDATE / max(seconds, 1e-9)
+    )
     share = min(runs / (options["nwarmup"] + options["nbench"] * options["repeat"]), 1)
     return options | {
         "nwarmup": int(options["nwarmup"] * share),
@@ -88,7 +96,11 @@ def _affordable(options: dict[str, Any], seconds: float, best: float) -> dict[st
 
 
 def _try(
-    device: Device, candidate: Candidate, check: Candidate | None, options: dict[str, Any], best: float
+    device: Device,
+    candidate: Candidate,
+    check: Candidate | None,
+    options: dict[str, Any],
+    best: float,
 ) -> Timing | str:
     """The candidate's timing, or why it is skipped."""
     with _restoring(_inspect(device, candidate)[0]):
@@ -116,23 +128,40 @@ def _measure(
     outcomes: dict[Any, Timing | str] = {}
     best = float("inf")
     for number, (label, candidate) in enumerate(candidates.items(), 1):
-        outcome = outcomes[label] = unusable.get(label) or _try(device, candidate, check, options, best)
+        outcome = outcomes[label] = unusable.get(label) or _try(
+            device, candidate, check, options, best
+        )
         if isinstance(outcome, Timing):
             best = min(best, outcome.median)
-        progress.report(number, label, format_seconds(outcome.median) if isinstance(outcome, Timing) else "skipped")
+        progress.report(
+            number,
+            label,
+            format_seconds(outcome.median) if isinstance(outcome, Timing) else "skipped",
+        )
     device.synchronize()
     return outcomes
 
 
 def _cache_key(device: Device, key: object, identities: dict[str, str], checked: bool) -> bytes:
-    hardware = (device.backend, device.name, traits(device).architecture, traits(device).compute_units)
-    return json.dumps([_CACHE_VERSION, hardware, repr(key), identities, checked], sort_keys=True).encode()
+    hardware = (
+        device.backend,
+        device.name,
+        traits(device).architecture,
+        traits(device).compute_units,
+    )
+    return json.dumps(
+        [_CACHE_VERSION, hardware, repr(key), identities, checked], sort_keys=True
+    ).encode()
 
 
-def _recall(cache_key: bytes, labels: list[Any], options: dict[str, Any]) -> dict[Any, Timing | str]:
+def _recall(
+    cache_key: bytes, labels: list[Any], options: dict[str, Any]
+) -> dict[Any, Timing | str]:
     stored = json.loads(_core.cache(cache_key) or "{}")
     return {
-        label: entry if isinstance(entry, str) else Timing(tuple(entry), options["nbytes"], options["flops"])
+        label: entry
+        if isinstance(entry, str)
+        else Timing(tuple(entry), options["nbytes"], options["flops"])
         for label in labels
         if (entry := stored.get(repr(label))) is not None
     }
@@ -176,7 +205,13 @@ def autotune(
     if not candidates:
         raise ValueError("autotune needs at least one candidate")
     check_counts(nwarmup, nbench, repeat)
-    options = {"nwarmup": nwarmup, "nbench": nbench, "repeat": repeat, "nbytes": nbytes, "flops": flops}
+    options = {
+        "nwarmup": nwarmup,
+        "nbench": nbench,
+        "repeat": repeat,
+        "nbytes": nbytes,
+        "flops": flops,
+    }
     self.synchronize()  # so that no candidate is blamed for an earlier failure
     progress = _Progress(len(candidates))
     identities: dict[str, str] = {}

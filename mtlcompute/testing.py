@@ -53,7 +53,9 @@ def assert_close(
     the worst element and its distance in units in the last place (ULPs).
     """
     __tracebackhide__ = True
-    ours, theirs = (np.asarray(x.numpy() if isinstance(x, Buffer) else x) for x in (actual, expected))
+    ours, theirs = (
+        np.asarray(x.numpy() if isinstance(x, Buffer) else x) for x in (actual, expected)
+    )
     if theirs.ndim > 0 and ours.shape != theirs.shape:
         raise AssertionError(f"the shapes differ: actual {ours.shape}, expected {theirs.shape}")
     theirs = np.broadcast_to(theirs, ours.shape)

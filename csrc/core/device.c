@@ -6,9 +6,6 @@
 #include "core/queue.h"
 #include "core/storage.h"
 
-#pragma weak mc_metal_backend
-#pragma weak mc_cuda_backend
-#pragma weak mc_cpu_backend
 #pragma weak mc_check_backend
 
 enum { BACKEND_COUNT = 4, MAX_DEVICES = 64 };
