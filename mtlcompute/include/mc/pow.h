@@ -6,6 +6,7 @@
 
 #include <mc/exp.h>
 #include <mc/log.h>
+#include <mc/math.h>
 
 namespace msl::metal {
 
@@ -17,7 +18,7 @@ template <class T> __MC_INLINE T __mc_nonnegative_power(T x, T y) {
     constexpr T infinity = mc::float_infinity;
     bool undefined = !(x >= 0) || y != y || (y == 0 && (x == 0 || x == infinity)) ||
                      (x == 1 && (y == infinity || y == -infinity));
-    return undefined ? T(mc::float_nan) : pow(x == 0 ? T(0) : x, y);
+    return undefined ? T(mc::float_nan) : pow(fabs(x), y);
 }
 __MC_FORWARD2(float, powr, __mc_nonnegative_power)
 __MC_IF_FLOAT64(__MC_FORWARD2(double, powr, __mc_nonnegative_power))
@@ -27,14 +28,14 @@ namespace fast {
 __MC_INLINE float powr(float x, float y) { return exp2(y * log2(x)); }
 
 __MC_INLINE float pow(float x, float y) {
-    float size = __MC_INSTRUCTION(fabsf)(x);
+    float size = fabs(x);
     float exponent = y * log2(size);
     float result = exp2(((y == 0) | (size == 1)) ? 0 : exponent);
 
     float half_y = y * 0.5f;
     bool whole = __MC_INSTRUCTION(rintf)(y) == y;
     bool odd = whole & (__MC_INSTRUCTION(rintf)(half_y) != half_y);
-    result = odd ? __MC_INSTRUCTION(copysignf)(result, x) : result;
+    result = odd ? copysign(result, x) : result;
     result = (!whole & (x < 0) & (size < mc::float_infinity)) ? mc::float_nan : result;
 
     // With a constant exponent of 2 or 3, this is all that remains.
