@@ -1,0 +1,45 @@
+# Every target sets up what it needs, in a virtual environment inside the checkout.
+
+SYSTEM_PYTHON ?= python3
+VENV ?= .venv
+PYTHON := $(VENV)/bin/python
+PIP := $(PYTHON) -m pip --quiet --disable-pip-version-check
+PYTEST := $(PYTHON) -m pytest -q -n auto --dist loadfile
+JOBS := $(shell getconf _NPROCESSORS_ONLN)
+
+EXTENSION_SOURCES := $(shell find csrc -name '*.[ch]') $(wildcard mtlcompute/include/mc/*/abi.h)
+
+.PHONY: demo test bench lint format build dist clean
+.DEFAULT_GOAL := test
+
+demo: build
+	$(PYTHON) examples/demo.py
+
+test: build $(VENV)/group-test
+	$(PYTEST)
+
+bench: build $(VENV)/group-bench
+	$(PYTHON) -m benchmarks
+
+build: $(VENV)/installed
+
+dist: $(VENV)/group-test
+	$(PYTHON) -m build
+
+clean:
+	rm -rf build dist *.egg-info mtlcompute/*.so $(VENV)
+
+$(PYTHON):
+	$(SYSTEM_PYTHON) -m venv $(VENV)
+	$(PIP) install --upgrade 'pip>=25.1'
+
+$(VENV)/installed: $(EXTENSION_SOURCES) pyproject.toml setup.py | $(PYTHON)
+	$(PIP) install --editable .
+	touch $@
+
+# The dependency groups of pyproject.toml.
+$(VENV)/group-%: pyproject.toml | $(PYTHON)
+	$(PIP) install --group $*
+	touch $@
+
+-include */*.mk */*/*.mk

@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks [TOPIC ...]`. Each topic is a module with a `run` function."""
