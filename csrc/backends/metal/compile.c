@@ -196,6 +196,10 @@ static mc_constant *read_constants(const mc_msl_unit *outline, mc_id function, m
             return NULL;
         }
         *count += mc_metal_split_type(mtl_constant_type(item), &next->scalar, &next->width);
+        for (size_t lane = 0; lane < next->width; lane++) {
+            mc_number_store((mc_number){.integer = 1}, next->scalar,
+                            next->value + lane * mc_scalars[next->scalar].size);
+        }
     }
     for (size_t i = 0; constants && i < known_count; i++) {
         if (!has_index(constants, *count, known[i].index)) {
@@ -305,10 +309,12 @@ void mc_metal_free_kernel(mc_kernel *kernel) {
     free(native);
 }
 
-// `compile` has already said so if this machine has no Metal.
+// `compile` has already said so if this machine has no Metal. Each constant stands at 1.
 bool mc_metal_cross_build(const mc_library *library, const char *kernel, mc_error *error) {
     mc_kernel trial = {.library = (mc_library *)library, .name = kernel};
-    bool ok = mc_metal_build(&trial, error);
+    bool ok = mc_metal_list_constants(library, kernel, &trial.arena, &trial.constants,
+                                      &trial.constant_count, error) &&
+              mc_metal_build(&trial, error);
     mc_metal_free_kernel(&trial);
     mc_arena_free(&trial.arena);
     return ok;

@@ -165,7 +165,6 @@
     X(MTLLanguageVersion3_1, 0x30001) \
     X(MTLLanguageVersion3_2, 0x30002) \
     X(MTLLanguageVersion4_0, 0x40000) \
-    X(MTLLibraryOptimizationLevelDefault, 0) \
     X(MTLMathModeSafe, 0) \
     X(MTLMathModeRelaxed, 1) \
     X(MTLMathFloatingPointFunctionsFast, 0) \

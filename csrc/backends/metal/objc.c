@@ -23,6 +23,7 @@ static mc_id (*find_class)(const char *name);
 
 static bool open_library(library_kind kind) {
     const char *stand_in = getenv("_MTLCOMPUTE_METAL_DOUBLE"); // set by the tests
+    // NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user chose it
     libraries[kind] = dlopen(stand_in && *stand_in ? stand_in : PATHS[kind], RTLD_LAZY);
     return libraries[kind] != NULL;
 }
