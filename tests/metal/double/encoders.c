@@ -1,0 +1,317 @@
+// Compute and blit encoders, with the checks of Metal's validation layer.
+#include "double.h"
+
+typedef struct {
+    struct object base;
+    command_buffer *parent;
+    pass *work; // NULL once it has ended
+    bool concurrent, barrier;
+    bindings state;
+    id *writable; // declared with useResources
+    size_t writable_count;
+} encoder;
+
+static pass *work_of(const encoder *self) {
+    REQUIRE(self->work, "the encoder has already ended");
+    return self->work;
+}
+
+void add_step(pass *work, step next) {
+    size_t count = work->step_count++;
+    if ((count & (count - 1)) == 0) {
+        work->steps = mc_realloc(work->steps, (2 * count + 1) * sizeof next);
+    }
+    work->steps[count] = next;
+}
+
+static void track(pass *work, void *resource) {
+    for (size_t i = 0; i < work->base.held_count; i++) {
+        if (work->base.held[i] == resource) {
+            return;
+        }
+    }
+    hold(work, resource);
+}
+
+static mc_command *new_command(mc_command_kind kind, size_t argument_count, size_t value_size) {
+    size_t header = MC_ROUND_UP(sizeof(mc_command) + argument_count * sizeof(mc_argument), 16);
+    mc_command *command = mc_alloc(header + value_size);
+    command->kind = kind;
+    command->references = 1;
+    command->arguments = (mc_argument *)(command + 1);
+    command->argument_count = argument_count;
+    command->values = (uint8_t *)command + header;
+    return command;
+}
+
+static mc_grid checked_grid(const pipeline *state, MTLSize extent, MTLSize size,
+                            bool counts_groups) {
+    const uint64_t extents[3] = {extent.width, extent.height, extent.depth};
+    const uint64_t sizes[3] = {size.width, size.height, size.depth};
+    mc_grid grid = {.whole_groups = true};
+    for (int axis = 0; axis < 3; axis++) {
+        REQUIRE(extents[axis] > 0 && sizes[axis] > 0, "a dispatch with a dimension of 0");
+        REQUIRE(sizes[axis] <= 1024, "a group above the device's maxThreadsPerThreadgroup");
+        uint64_t threads = counts_groups ? extents[axis] * sizes[axis] : extents[axis];
+        REQUIRE(extents[axis] <= UINT32_MAX && threads <= UINT32_MAX,
+                "a grid of more than 32 bits along an axis");
+        grid.threads[axis] = (uint32_t)threads;
+        grid.group_size[axis] = (uint32_t)sizes[axis];
+        grid.groups[axis] = (uint32_t)MC_CEIL_DIV(threads, sizes[axis]);
+        grid.whole_groups &= threads % sizes[axis] == 0;
+    }
+    REQUIRE(sizes[0] * sizes[1] * sizes[2] <= state->max_group_size,
+            "a group above the pipeline's maxTotalThreadsPerThreadgroup");
+    return grid;
+}
+
+static void check_slot(const pipeline *state, size_t position, const slot *given) {
+    const mc_parameter *parameter = &state->kernel->signature.parameters[position];
+    const char *layer = getenv("MTL_DEBUG_LAYER");
+    bool nil = !given->buffer && !given->bytes;
+    // Without the layer, a nil that was set on purpose reaches the kernel as a null pointer.
+    REQUIRE(given->bound && !(nil && layer && *layer == '1'),
+            "missing buffer binding at index %u for %s", parameter->index, parameter->name);
+    uint64_t length = given->buffer ? given->buffer->storage.size - given->offset : given->length;
+    REQUIRE(nil || length >= parameter->type->size, "%s has %zu bytes bound, but its type has %zu",
+            parameter->name, (size_t)length, parameter->type->size);
+    size_t least = !state->constant_space[position] ? 1 : state->gpu->apple_family ? 4 : 32;
+    REQUIRE(given->offset % MC_MAX(parameter->type->alignment, least) == 0,
+            "the offset of %s is not aligned", parameter->name);
+    REQUIRE(!given->bytes || !parameter->writable, "%s is writable, but was set with setBytes",
+            parameter->name);
+}
+
+static void size_threadgroup_memory(const bindings *state, uint16_t *units) {
+    const mc_kernel *kernel = state->pipeline->kernel;
+    uint64_t total = kernel->static_threadgroup_memory;
+    for (unsigned i = 0; i < MC_MAX_BUFFERS; i++) {
+        if (kernel->signature.threadgroup_slots >> i & 1) {
+            REQUIRE(state->threadgroup_bytes[i], "missing threadgroup memory at index %u", i);
+            total += state->threadgroup_bytes[i];
+            units[i] = (uint16_t)(state->threadgroup_bytes[i] / 16);
+        }
+    }
+    REQUIRE(total <= (state->pipeline->gpu->apple_family ? 32768 : 65536),
+            "threadgroup memory above maxThreadgroupMemoryLength");
+}
+
+mc_command *new_dispatch(const bindings *state, MTLSize extent, MTLSize group_size,
+                         bool counts_groups) {
+    REQUIRE(state->pipeline, "a dispatch without a pipeline");
+    const mc_kernel *kernel = state->pipeline->kernel;
+    const mc_signature *signature = &kernel->signature;
+    size_t value_size = 0;
+    for (size_t i = 0; i < signature->parameter_count; i++) {
+        value_size += MC_ROUND_UP(state->slots[signature->parameters[i].index].length, 16);
+    }
+    mc_command *command = new_command(MC_COMMAND_DISPATCH, signature->parameter_count, value_size);
+    command->dispatch.kernel = (mc_kernel *)kernel;
+    command->dispatch.grid = checked_grid(state->pipeline, extent, group_size, counts_groups);
+    size_threadgroup_memory(state, command->dispatch.threadgroup_units);
+    for (size_t i = 0; i < signature->parameter_count; i++) {
+        const slot *given = &state->slots[signature->parameters[i].index];
+        unsigned access = signature->parameters[i].writable ? MC_READS | MC_WRITES : MC_READS;
+        if (state->pipeline->used[i]) {
+            check_slot(state->pipeline, i, given);
+        }
+        if (given->buffer) {
+            mc_storage *storage = &given->buffer->storage;
+            command->arguments[i] =
+                (mc_argument){storage, given->offset, storage->size - given->offset, access};
+        } else if (given->bytes) {
+            // Without its padding, a reference takes the CPU's usual variant of the kernel.
+            const mc_parameter *parameter = &signature->parameters[i];
+            size_t size = parameter->type->size;
+            size = parameter->reference && given->length < size + 16 ? size : given->length;
+            command->arguments[i] = (mc_argument){NULL, command->value_size, size, access};
+            memcpy(command->values + command->value_size, given->bytes, given->length);
+            command->value_size += MC_ROUND_UP(given->length, 16);
+        }
+    }
+    return command;
+}
+
+static slot *slot_at(encoder *self, uint64_t index) {
+    work_of(self);
+    REQUIRE(index < MC_MAX_BUFFERS, "buffer index %zu is above 30", (size_t)index);
+    return &self->state.slots[index];
+}
+
+static void forget_bindings(encoder *self) {
+    for (size_t i = 0; i < MC_MAX_BUFFERS; i++) {
+        free(self->state.slots[i].bytes);
+    }
+    self->state = (bindings){0};
+}
+
+METHOD(void, set_pipeline, encoder, id state) {
+    work_of(self);
+    self->state.pipeline = expect(state, &MTLComputePipelineState);
+    retain_until_done(self->parent, state);
+}
+
+METHOD(void, set_buffer, encoder, id object, uint64_t offset, uint64_t index) {
+    slot *target = slot_at(self, index);
+    buffer *bound = object ? expect(object, &MTLBuffer) : NULL;
+    REQUIRE(!bound || bound != target->buffer, "the buffer is already bound; set only its offset");
+    REQUIRE(bound ? offset < bound->storage.size : offset == 0, "an offset beyond the buffer");
+    free(target->bytes);
+    *target = (slot){.buffer = bound, .offset = offset, .bound = true};
+    if (bound) {
+        track(self->work, bound);
+    }
+}
+
+METHOD(void, set_buffer_offset, encoder, uint64_t offset, uint64_t index) {
+    slot *target = slot_at(self, index);
+    REQUIRE(target->buffer, "setBufferOffset on a slot without a buffer");
+    REQUIRE(offset < target->buffer->storage.size, "an offset beyond the buffer");
+    target->offset = offset;
+}
+
+METHOD(void, set_bytes, encoder, const void *bytes, uint64_t length, uint64_t index) {
+    slot *target = slot_at(self, index);
+    REQUIRE(bytes && length > 0 && length <= 4096, "setBytes takes 1 byte to 4 KB");
+    free(target->bytes);
+    *target =
+        (slot){.bytes = memcpy(mc_alloc(length), bytes, length), .length = length, .bound = true};
+}
+
+METHOD(void, set_threadgroup_memory, encoder, uint64_t length, uint64_t index) {
+    slot_at(self, index);
+    REQUIRE(length % 16 == 0, "a threadgroup memory length that is not a multiple of 16");
+    self->state.threadgroup_bytes[index] = length;
+}
+
+static void add_ordered(encoder *self, step next) {
+    next.waits = !self->concurrent || self->barrier;
+    self->barrier = false;
+    add_step(work_of(self), next);
+}
+
+METHOD(void, dispatch_groups, encoder, MTLSize groups, MTLSize size) {
+    work_of(self);
+    add_ordered(self, (step){.command = new_dispatch(&self->state, groups, size, true)});
+}
+
+METHOD(void, dispatch_threads, encoder, MTLSize threads, MTLSize size) {
+    work_of(self);
+    add_ordered(self, (step){.command = new_dispatch(&self->state, threads, size, false)});
+}
+
+METHOD(void, memory_barrier, encoder, uint64_t scope) {
+    work_of(self);
+    self->barrier |= scope & 1;
+}
+
+METHOD(void, use_resources, encoder, const id *resources, uint64_t count, uint64_t usage) {
+    REQUIRE(usage >= 1 && usage <= 3, "a resource usage that is neither read nor write");
+    self->writable =
+        (id *)mc_realloc((void *)self->writable, (self->writable_count + count) * sizeof(id));
+    for (uint64_t i = 0; i < count; i++) {
+        track(work_of(self), expect(resources[i], &MTLBuffer));
+        if (usage & 2) {
+            self->writable[self->writable_count++] = resources[i];
+        }
+    }
+}
+
+METHOD(void, execute, encoder, id indirect, NSRange range) {
+    check_execution(indirect, range, work_of(self), self->writable, self->writable_count);
+    track(self->work, indirect);
+    note_queued(indirect, +1);
+    add_ordered(self, (step){.indirect = indirect, .range = range});
+    forget_bindings(self);
+}
+
+static mc_argument blit_range(encoder *self, id object, uint64_t offset, uint64_t size,
+                              unsigned access) {
+    buffer *target = expect(object, &MTLBuffer);
+    REQUIRE(size > 0, "an empty blit");
+    REQUIRE(offset % 4 == 0 && size % 4 == 0, "a blit that is not in multiples of 4");
+    REQUIRE(size <= UINT32_MAX, "a blit of 4 GiB or more");
+    REQUIRE(offset <= target->storage.size && size <= target->storage.size - offset,
+            "a blit beyond the buffer");
+    track(work_of(self), target);
+    return (mc_argument){&target->storage, offset, size, access};
+}
+
+METHOD(void, copy, encoder, id from, uint64_t start, id to, uint64_t target, uint64_t size) {
+    mc_command *command = new_command(MC_COMMAND_COPY, 2, 0);
+    command->arguments[0] = blit_range(self, from, start, size, MC_READS);
+    command->arguments[1] = blit_range(self, to, target, size, MC_WRITES);
+    REQUIRE(from != to || start >= target + size || target >= start + size, "a copy that overlaps");
+    add_ordered(self, (step){.command = command});
+}
+
+METHOD(void, fill, encoder, id target, NSRange range, uint8_t value) {
+    mc_command *command = new_command(MC_COMMAND_FILL, 1, 0);
+    command->arguments[0] = blit_range(self, target, range.location, range.length, MC_WRITES);
+    command->fill = value;
+    add_ordered(self, (step){.command = command});
+}
+
+METHOD(void, optimize, encoder, id indirect, NSRange range) {
+    note_optimized(indirect, range);
+    track(work_of(self), indirect);
+}
+
+METHOD(void, wait_for_fence, encoder, id fence) {
+    REQUIRE(!work_of(self)->updated_fence, "a wait for a fence after its update in one pass");
+    self->work->waited_fence = expect(fence, &MTLFence);
+}
+
+METHOD(void, update_fence, encoder, id fence) {
+    work_of(self)->updated_fence = expect(fence, &MTLFence);
+}
+
+METHOD(void, end_encoding, encoder) {
+    work_of(self);
+    end_pass(self->parent);
+    self->work = NULL;
+}
+
+static void encoder_dealloc(id object) {
+    encoder *self = (encoder *)object;
+    REQUIRE(!self->work, "an encoder was released without endEncoding");
+    forget_bindings(self);
+    free((void *)self->writable);
+}
+
+#define ENCODER_METHODS                                                                            \
+    ON("endEncoding", end_encoding), ON("waitForFence:", wait_for_fence),                          \
+        ON("updateFence:", update_fence)
+
+static CLASS(MTLComputeCommandEncoder, encoder, .dealloc = encoder_dealloc,
+             METHODS(ENCODER_METHODS, ON("setComputePipelineState:", set_pipeline),
+                     ON("setBuffer:offset:atIndex:", set_buffer),
+                     ON("setBufferOffset:atIndex:", set_buffer_offset),
+                     ON("setBytes:length:atIndex:", set_bytes),
+                     ON("setThreadgroupMemoryLength:atIndex:", set_threadgroup_memory),
+                     ON("dispatchThreadgroups:threadsPerThreadgroup:", dispatch_groups),
+                     ON("dispatchThreads:threadsPerThreadgroup:", dispatch_threads),
+                     ON("memoryBarrierWithScope:", memory_barrier),
+                     ON("useResources:count:usage:", use_resources),
+                     ON("executeCommandsInBuffer:withRange:", execute)));
+static CLASS(MTLBlitCommandEncoder, encoder, .dealloc = encoder_dealloc,
+             METHODS(ENCODER_METHODS, ON("fillBuffer:range:value:", fill),
+                     ON("copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", copy),
+                     ON("optimizeIndirectCommandBuffer:withRange:", optimize)));
+
+static id new_encoder(command_buffer *parent, class *kind, bool concurrent) {
+    encoder *self = make(kind);
+    self->work = begin_pass(parent);
+    self->parent = hold(self, parent);
+    self->concurrent = concurrent;
+    return autorelease(self);
+}
+
+id new_compute_encoder(command_buffer *self, UNUSED SEL selector, uint64_t dispatch_type) {
+    REQUIRE(dispatch_type <= 1, "an unknown dispatch type");
+    return new_encoder(self, &MTLComputeCommandEncoder, dispatch_type == 1);
+}
+
+id new_blit_encoder(command_buffer *self, UNUSED SEL selector) {
+    return new_encoder(self, &MTLBlitCommandEncoder, false);
+}

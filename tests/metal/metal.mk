@@ -1,0 +1,61 @@
+# Checks the Metal back end on Linux; docs/metal.md says how. Needs gcc and clang.
+
+METAL_BUILD := build/metal
+METAL_DOUBLE := $(METAL_BUILD)/libdouble.so
+METAL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -O1 -g1 -fPIC -fvisibility=hidden -Wall -Wextra -Werror \
+	-Icsrc -Imtlcompute/include
+METAL_ENVIRONMENT := _MTLCOMPUTE_METAL_DOUBLE=$(CURDIR)/$(METAL_DOUBLE) \
+	_MTLCOMPUTE_METAL_SOURCES=$(CURDIR)/$(METAL_BUILD)/sources
+
+metal_objects = $(patsubst %.c,$(METAL_BUILD)/%.o,$(wildcard $(1)))
+DOUBLE_OBJECTS := $(call metal_objects,tests/metal/double/*.c csrc/base/*.c csrc/msl/*.c \
+	csrc/backends/cpu/*.c csrc/backends/lowered.c)
+PLANTED_OBJECTS := $(call metal_objects,tests/metal/planted.c csrc/backends/metal/objc.c csrc/base/*.c)
+
+PYOBJC := $(METAL_BUILD)/pyobjc/12.2
+ACTIONLINT := build/actionlint/bin/actionlint
+
+.PHONY: test-metal metal-double lint-workflows
+
+# The suite comes first, because the lint reads the MSL that it sent to the double.
+test-metal: build metal-double $(METAL_BUILD)/planted $(METAL_BUILD)/print_table $(PYOBJC)
+	rm -rf $(METAL_BUILD)/sources && mkdir $(METAL_BUILD)/sources
+	$(METAL_ENVIRONMENT) $(PYTHON) -m pytest -q -n 2 --mtl-device metal --ignore tests/metal tests
+	$(METAL_ENVIRONMENT) $(PYTHON) -m pytest -q -n 2 --mtl-device metal tests/metal
+
+metal-double: $(METAL_DOUBLE)
+
+$(METAL_BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	@$(CC) $(METAL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(METAL_DOUBLE): $(DOUBLE_OBJECTS)
+	@$(CC) -shared -Wl,--no-undefined -Wl,--wrap=dlopen $^ -ldl -lm -lpthread -o $@
+
+$(METAL_BUILD)/planted: $(PLANTED_OBJECTS)
+	@$(CC) $^ -ldl -lm -lpthread -o $@
+
+$(METAL_BUILD)/print_table: $(METAL_BUILD)/tests/metal/print_table.o
+	@$(CC) $^ -o $@
+
+# pip would run their setup.py, which needs macOS; unearth only downloads.
+$(PYOBJC): | build
+	$(PYTHON) -m pip install -q --group metal
+	rm -rf $(@D) && mkdir -p $(@D)
+	for name in Cocoa Metal MetalPerformanceShaders; do \
+		$(PYTHON) -m unearth --no-binary --download $(@D) pyobjc-framework-$$name==$(@F) \
+			>/dev/null || exit 1; \
+	done
+	cd $(@D) && for archive in *.tar.gz; do \
+		tar -xzf $$archive --wildcards '*/metadata/raw*' \
+			--exclude raw.AppKit --exclude raw.CoreFoundation || exit 1; \
+	done
+	touch $@
+
+lint-workflows: $(ACTIONLINT)
+	$(ACTIONLINT) .github/workflows/*.yml
+
+$(ACTIONLINT):
+	micromamba create -q -y -p $(CURDIR)/build/actionlint -c conda-forge actionlint
+
+-include $(DOUBLE_OBJECTS:.o=.d) $(PLANTED_OBJECTS:.o=.d) $(METAL_BUILD)/tests/metal/print_table.d

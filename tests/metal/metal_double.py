@@ -1,0 +1,94 @@
+"""Controls for the test double in double/, which the extension loads in place of Metal."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+from pathlib import Path
+
+HERE = Path(__file__).parent
+BUILD = HERE.parents[1] / "build" / "metal"
+
+_library = ctypes.CDLL(os.environ["_MTLCOMPUTE_METAL_DOUBLE"])
+
+
+def _call(name, *arguments, result=ctypes.c_long):
+    function = getattr(_library, "mc_double_" + name)
+    function.restype = result
+    return function(
+        *(
+            a.encode() if isinstance(a, str) else a if a is None else ctypes.c_long(a)
+            for a in arguments
+        )
+    )
+
+
+def sent(selector=None):
+    """How often the selector has been sent; by default, any."""
+    return _call("sent", selector)
+
+
+def owned(class_name=None):
+    """How many references to objects of the class the extension holds; by default, of any."""
+    return _call("owned", class_name)
+
+
+def allocations():
+    return _call("allocations")
+
+
+def fail(selector, skip=0):
+    """After `skip` more times, the selector returns nil once."""
+    _call("fail", selector, skip)
+
+
+def fail_command_buffer(code, text, skip=0):
+    _call("fail_command_buffer", code, text, skip)
+
+
+def add_binding(name, kind, index, used=True):
+    """The next pipeline's reflection also lists this."""
+    _call("add_binding", name, kind, index, used)
+
+
+def last_compilation():
+    """A line with the options, and then the source."""
+    return _call("last_compilation", result=ctypes.c_char_p).decode()
+
+
+@contextmanager
+def setting(name, value=1):
+    """Sets one of the `knobs` of double/double.h for a block."""
+    _call("set", name, value)
+    try:
+        yield
+    finally:
+        _call("set", name, 0)
+
+
+@contextmanager
+def counting(*selectors):
+    """Yields a list that, after the block, holds how often each selector was sent within it."""
+    before, counts = [sent(selector) for selector in selectors], []
+    yield counts
+    counts += [sent(selector) - start for selector, start in zip(selectors, before, strict=True)]
+
+
+def run_on(profile, script, **environment):
+    """Runs a script in a new process on another Mac, and returns what it printed."""
+    prelude = "import numpy as np, pytest, mtlcompute as mc, metal_double as double\n"
+    done = subprocess.run(
+        [sys.executable, "-W", "error", "-c", prelude + textwrap.dedent(script)],
+        env={
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parents[1])]),
+            "_MTLCOMPUTE_METAL_PROFILE": profile,
+            **environment,
+        },
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
