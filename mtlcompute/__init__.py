@@ -1,6 +1,6 @@
 """Compute kernels in Metal Shading Language, on Apple GPUs, NVIDIA GPUs and CPUs."""
 
-from mtlcompute import _process, testing
+from mtlcompute import _process, ops, testing
 from mtlcompute._core import (
     BoundKernel,
     Buffer,
@@ -42,6 +42,7 @@ __all__ = [
     "Timing",
     "Tuning",
     "devices",
+    "ops",
     "testing",
 ]
 

@@ -1,0 +1,7 @@
+"""Operators for neural networks, each an MSL kernel that runs on every device.
+
+They take float32, float16 or bfloat16 and accumulate in float32. Operands are Buffers, other
+libraries' tensors on the device, or NumPy arrays; the result is a NumPy array if all of them were.
+"""
+
+__all__: list[str] = []

@@ -1,0 +1,251 @@
+"""What the operators share: checking operands, placing the result, and loading kernels.
+
+An operator reads as follows:
+
+    call = Call("scale", out, x=x, weight=weight)
+    x, weight = call.inputs
+    y = call.output(x.shape)
+    load(call.device, "scale.metal", "scale", T=call.dtype)(x, weight, y)
+    return call.finish()
+
+A raw kernel takes only contiguous Buffers, so a strided view goes as the memory that it spans, with
+its start and strides as numbers: see `span`, `element_strides` and `merge_axes`.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from mtlcompute import _interop, _sources
+from mtlcompute._core import Buffer, Device, Kernel
+
+Array = Any  # a Buffer, a NumPy array or a DLPack tensor
+Shape = tuple[int, ...]
+
+FLOATS = frozenset(map(np.dtype, (np.float32, np.float16, ml_dtypes.bfloat16)))
+VECTOR_BYTES = 16  # the widest load of a GPU thread
+
+
+class Call:
+    """One call of an operator: its operands as Buffers of one dtype on one device, and its result.
+
+    `inputs` lists the operands in the order given. The first `required` of them, by default all,
+    may not be None. Those in `any_dtype` are left for the operator to check.
+    """
+
+    __slots__ = ("_on_host", "_out", "_result", "_target", "device", "dtype", "inputs", "name")
+
+    def __init__(
+        self,
+        name: str,
+        out: Array | None,
+        /,
+        *,
+        required: int | None = None,
+        any_dtype: tuple[str, ...] = (),
+        **operands: Array | None,
+    ) -> None:
+        self.name = name
+        self._out = out
+        self._on_host = False
+        first_name, first = next(iter(operands.items()))
+        self.device: Device = (
+            first.device if type(first) is Buffer else _choose_device(*operands.values(), out)
+        )
+        self.inputs: list[Any] = []
+        for label, operand in operands.items():
+            if operand is None and required is not None and len(self.inputs) >= required:
+                self.inputs.append(None)
+                continue
+            if not self.inputs or label not in any_dtype:
+                operand = self._typed(label, operand, first_name)
+            self.inputs.append(self._on_device(label, operand))
+        if type(first) is not Buffer:
+            self._on_host = all(o is None or isinstance(o, np.ndarray) for o in operands.values())
+
+    def _on_device(self, label: str, operand: Array) -> Buffer:
+        if type(operand) is Buffer:
+            if operand.device is not self.device:
+                raise ValueError(
+                    f"{self.name}: '{label}' is on {operand.device!r}, but the other operands are "
+                    f"on {self.device!r}; move it with dev.array({label})"
+                )
+            return operand
+        if isinstance(operand, np.ndarray):
+            self.device._forbid_in_block("pass a NumPy array")
+            return self.device.array(operand)
+        if not _interop.is_foreign(operand):
+            raise TypeError(
+                f"{self.name}: '{label}' must be a Buffer, a NumPy array or a DLPack tensor, "
+                f"not {type(operand).__name__}"
+            )
+        return _interop.wrap_argument(self.device, operand, label)
+
+    def _typed(self, label: str, operand: Array, first_name: str) -> Array:
+        """Checks the dtype, before a NumPy array is copied. The first operand sets it."""
+        if isinstance(operand, np.ndarray):
+            dtype = operand.dtype if operand.dtype.isnative else operand.dtype.newbyteorder()
+        else:
+            operand = self._on_device(label, operand)
+            dtype = operand.dtype
+        if not self.inputs:
+            if dtype not in FLOATS:
+                raise TypeError(
+                    f"{self.name} takes float32, float16 or bfloat16, but '{label}' is {dtype}; "
+                    "convert it with .astype()"
+                )
+            self.dtype: np.dtype[Any] = dtype
+        elif dtype != self.dtype:
+            raise TypeError(
+                f"{self.name}: '{label}' is {dtype}, but {first_name} is {self.dtype}; "
+                "convert one with .astype()"
+            )
+        return operand
+
+    def output(
+        self,
+        shape: Shape,
+        *,
+        writable: Callable[[Buffer], bool] = lambda buffer: buffer._is_contiguous,
+        in_place: bool = False,
+        keep: bool = False,
+    ) -> Buffer:
+        """The Buffer for the kernel to write: `out` if it can be, else a new, contiguous one.
+
+        `writable` says which layouts the kernel can write, `in_place` that it may write over the
+        very view that it reads, and `keep` that it reads what `out` held.
+        """
+        self._target: Buffer | NDArray[Any] | None = None
+        if self._out is None:
+            self._result = self.device.empty(shape, self.dtype)
+            return self._result
+        out = self._checked_out(shape)
+        if type(out) is Buffer and writable(out) and not self._is_read(out, in_place):
+            self._result = out
+        else:
+            self._target = out
+            self._result = self.device.array(out) if keep else self.device.empty(shape, self.dtype)
+        return self._result
+
+    def _checked_out(self, shape: Shape) -> Any:
+        out = self._typed("out", self._out, "the result")
+        if out.shape != shape:
+            raise ValueError(f"{self.name}: 'out' has shape {out.shape}, but the result {shape}")
+        if isinstance(out, np.ndarray):
+            self.device._forbid_in_block("pass a NumPy array")
+        if not out.flags.writeable if isinstance(out, np.ndarray) else out._read_only:
+            raise ValueError(f"{self.name}: 'out' is read-only; pass a copy")
+        if 0 in out.strides and out.size:
+            for axis, (extent, stride) in enumerate(zip(shape, out.strides, strict=True)):
+                if stride == 0 and extent > 1:
+                    raise ValueError(
+                        f"{self.name}: 'out' repeats one element along axis {axis}; pass a copy"
+                    )
+        return out
+
+    def _is_read(self, out: Buffer, in_place: bool) -> bool:
+        for operand in self.inputs:
+            if operand is None or (in_place and _is_same_view(operand, out)):
+                continue
+            if out._overlaps(operand):
+                return True
+        return False
+
+    def finish(self) -> Array:
+        """What the operator returns, once its kernels have been launched.
+
+        It may launch a copy, so an operator that was given `out` calls it within `_one_call`.
+        """
+        if self._target is not None:
+            on_host = isinstance(self._target, np.ndarray)
+            self._target[...] = self._result.numpy() if on_host else self._result
+        if self._out is not None:
+            return self._out
+        return self._result.numpy() if self._on_host else self._result
+
+    def mismatch(self, rule: str, **buffers: Buffer) -> ValueError:
+        """The error for shapes that break `rule`, which shows them."""
+        shapes = " and ".join(f"'{label}' has shape {b.shape}" for label, b in buffers.items())
+        return ValueError(f"{self.name}: {rule}, but {shapes}")
+
+
+def _choose_device(*operands: Array) -> Device:
+    for operand in operands:
+        if isinstance(operand, Buffer):
+            return operand.device
+    foreign = [operand for operand in operands if _interop.is_foreign(operand)]
+    for operand in foreign:
+        if _interop.is_on_gpu(operand):
+            return _interop.home_of(operand)
+    default = Device()
+    return Device("cpu") if foreign and not default.info.unified_memory else default
+
+
+def _is_same_view(a: Buffer, b: Buffer) -> bool:
+    return a is b or (a._address == b._address and a.shape == b.shape and a.strides == b.strides)
+
+
+def span(buffer: Buffer) -> tuple[Buffer, int]:
+    """A Buffer that a raw kernel takes, and the element of it at which this view starts."""
+    return (buffer, 0) if buffer._is_contiguous else buffer._span()
+
+
+def element_strides(buffer: Buffer, ndim: int = 0) -> Shape:
+    """Strides in elements, padded in front to `ndim` axes. They are 0 where an axis broadcasts."""
+    size = buffer.itemsize
+    strides = [s // size if n > 1 else 0 for n, s in zip(buffer.shape, buffer.strides, strict=True)]
+    return (0,) * (ndim - len(strides)) + tuple(strides)
+
+
+def has_packed_rows(buffer: Buffer) -> bool:
+    """Whether neighbours along the last axis are neighbours in memory."""
+    return buffer._is_contiguous or buffer.strides[-1] == buffer.itemsize or buffer.shape[-1] == 1
+
+
+def packed_rows(buffer: Buffer) -> Buffer:
+    """The Buffer, or a copy if its last axis is strided."""
+    return buffer if has_packed_rows(buffer) else buffer.copy()
+
+
+def has_aligned_rows(buffer: Buffer) -> bool:
+    """Whether each row along the last axis starts at a multiple of VECTOR_BYTES."""
+    bits = buffer._address
+    for extent, stride in zip(buffer.shape[:-1], buffer.strides, strict=False):
+        if extent > 1:
+            bits |= stride
+    return bits % VECTOR_BYTES == 0
+
+
+@functools.lru_cache(maxsize=1024)
+def merge_axes(shape: Shape, *strides: Shape) -> tuple[Shape, tuple[Shape, ...]]:
+    """The fewest axes that visit the same elements in the same order, in each of several arrays.
+
+    Returns their extents, and each array's strides. A single element has no axes.
+    """
+    extents: list[int] = []
+    steps: list[Sequence[int]] = []
+    for extent, *step in zip(shape, *strides, strict=True):
+        if extent == 1:
+            continue
+        if steps and steps[-1] == [s * extent for s in step]:
+            extent *= extents.pop()
+            steps.pop()
+        extents.append(extent)
+        steps.append(step)
+    return tuple(extents), tuple(tuple(s[i] for s in steps) for i in range(len(strides)))
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+@functools.cache
+def load(device: Device, file: str, kernel: str, /, **defines: object) -> Kernel:
+    """A kernel of a .metal file in this folder, compiled once for each device and set of macros."""
+    source = _sources.describe(Path(__file__).with_name(file), defines=defines)
+    return device._compile(source._replace(internal=True), False).kernel(kernel)
