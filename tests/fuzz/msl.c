@@ -1,0 +1,84 @@
+// A libFuzzer target for the front end. It parses the input and lowers its first kernels, and also
+// offers the same bytes as a compiler's log and as a reflection table. Run it from the repository's
+// root, where it finds the headers.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/host.h"
+#include "msl/msl.h"
+
+enum { MOST_KERNELS = 3 };
+
+static void require(bool condition) {
+    if (!condition) {
+        abort();
+    }
+}
+
+// Whatever the text, a failure is a CompileError with a message.
+static void check_outcome(bool ok, mc_error *error) {
+    require(ok ? error->kind == MC_ERROR_NONE : error->kind == MC_ERROR_COMPILE && *error->message);
+    mc_error_clear(error);
+}
+
+static void lower(const mc_msl_unit *unit, const char *kernel, bool with_constants) {
+    size_t count = 0;
+    const mc_constant *constants = mc_msl_constants(unit, &count);
+    mc_text code = {0};
+    mc_error error = {0};
+    size_t buffer_count = 0;
+    bool ok = mc_msl_lower(unit, kernel, constants, with_constants ? count : 0, &code,
+                           &buffer_count, &error);
+    require(buffer_count <= MC_MAX_BUFFERS);
+    check_outcome(ok, &error);
+    mc_text_free(&code);
+}
+
+static void compile(mc_source *source, mc_msl_target target) {
+    mc_error error = {0};
+    mc_msl_unit *unit = mc_msl_parse(source, target, &error);
+    check_outcome(unit != NULL, &error);
+    if (!unit) {
+        return;
+    }
+    size_t count = 0;
+    const char *const *names = mc_msl_kernel_names(unit, &count);
+    lower(unit, NULL, false);
+    for (size_t i = 0; i < count && i < MOST_KERNELS; i++) {
+        lower(unit, names[i], true);
+        lower(unit, names[i], false);
+    }
+    mc_msl_free(unit);
+}
+
+// Keeps includes inside the repository: with no folder to search, only an absolute path or one
+// that climbs out of <mtlcompute/> could leave it.
+static bool may_name_a_file(const char *text, size_t size) {
+    bool includes = memmem(text, size, "include", 7) || memmem(text, size, "import", 6);
+    return includes && (memmem(text, size, "\"/", 2) || memmem(text, size, "</", 2) ||
+                        memmem(text, size, "../", 3));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (may_name_a_file((const char *)data, size)) {
+        return 0;
+    }
+    mc_the_host.include_directory = "mtlcompute/include";
+    mc_source given = {.main = {.path = "<source>", .text = (const char *)data, .size = size},
+                       .fast_math = true,
+                       .float64 = size % 4 == 0};
+    mc_source source = {0};
+    mc_error error = {0};
+    require(mc_source_copy(&source, &given, &error));
+    compile(&source, size % 2 ? MC_MSL_CUDA : MC_MSL_CPU);
+    check_outcome(mc_msl_explain(&source, source.main.text, &error), &error);
+    mc_source_free(&source);
+
+    mc_arena arena = {0};
+    mc_signature signature = {0};
+    check_outcome(mc_msl_reflect(data, size, &arena, &signature, &error), &error);
+    mc_arena_free(&arena);
+    return 0;
+}
