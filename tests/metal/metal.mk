@@ -4,8 +4,10 @@ METAL_BUILD := build/metal
 METAL_DOUBLE := $(METAL_BUILD)/libdouble.so
 METAL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -O1 -g1 -fPIC -fvisibility=hidden -Wall -Wextra -Werror \
 	-Icsrc -Imtlcompute/include
-METAL_ENVIRONMENT := _MTLCOMPUTE_METAL_DOUBLE=$(CURDIR)/$(METAL_DOUBLE) \
-	_MTLCOMPUTE_METAL_SOURCES=$(CURDIR)/$(METAL_BUILD)/sources
+# The double's complaints go to the real stderr, which must not be captured.
+METAL_PYTEST := _MTLCOMPUTE_METAL_DOUBLE=$(CURDIR)/$(METAL_DOUBLE) \
+	_MTLCOMPUTE_METAL_SOURCES=$(CURDIR)/$(METAL_BUILD)/sources \
+	$(PYTEST) -p tests.metal.plugin --capture=sys --mtl-device metal
 
 metal_objects = $(patsubst %.c,$(METAL_BUILD)/%.o,$(wildcard $(1)))
 DOUBLE_OBJECTS := $(call metal_objects,tests/metal/double/*.c csrc/base/*.c csrc/msl/*.c \
@@ -18,10 +20,11 @@ ACTIONLINT := build/actionlint/bin/actionlint
 .PHONY: test-metal metal-double lint-workflows
 
 # The suite comes first, because the lint reads the MSL that it sent to the double.
-test-metal: build metal-double $(METAL_BUILD)/planted $(METAL_BUILD)/print_table $(PYOBJC)
-	rm -rf $(METAL_BUILD)/sources && mkdir $(METAL_BUILD)/sources
-	$(METAL_ENVIRONMENT) $(PYTHON) -m pytest -q -n 2 --mtl-device metal --ignore tests/metal tests
-	$(METAL_ENVIRONMENT) $(PYTHON) -m pytest -q -n 2 --mtl-device metal tests/metal
+test-metal: build $(VENV)/group-test $(VENV)/group-metal $(PYOBJC)
+	@$(MAKE) -s -j$(JOBS) $(METAL_DOUBLE) $(METAL_BUILD)/planted $(METAL_BUILD)/print_table
+	@rm -rf $(METAL_BUILD)/sources && mkdir $(METAL_BUILD)/sources
+	$(METAL_PYTEST) --ignore tests/metal
+	$(METAL_PYTEST) tests/metal
 
 metal-double: $(METAL_DOUBLE)
 
@@ -39,8 +42,7 @@ $(METAL_BUILD)/print_table: $(METAL_BUILD)/tests/metal/print_table.o
 	@$(CC) $^ -o $@
 
 # pip would run their setup.py, which needs macOS; unearth only downloads.
-$(PYOBJC): | build
-	$(PYTHON) -m pip install -q --group metal
+$(PYOBJC): | $(VENV)/group-metal
 	rm -rf $(@D) && mkdir -p $(@D)
 	for name in Cocoa Metal MetalPerformanceShaders; do \
 		$(PYTHON) -m unearth --no-binary --download $(@D) pyobjc-framework-$$name==$(@F) \
