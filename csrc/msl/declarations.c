@@ -113,6 +113,14 @@ static void mark_function(parser *p, const mc_declaration *declaration) {
     }
 }
 
+// NVRTC runs no initialiser, and a constant that is merely const cannot be read by another's.
+static void mark_variable(parser *p, const mc_outline *at) {
+    if (p->unit->target == MC_MSL_CUDA && at->tail && !at->is_alias && has(p, at, S_CONSTANT) &&
+        !has(p, at, S_CONSTEXPR)) {
+        p->tokens[first_specifier(p, at)].flags |= MC_ADD_CONSTEXPR;
+    }
+}
+
 static mc_declaration_kind kind_of(const parser *p, const mc_declaration *declaration) {
     const mc_outline *at = &declaration->at;
     const mc_token *first = &p->tokens[at->specifiers];
@@ -142,6 +150,8 @@ static bool add_declaration(parser *p, mc_declaration declaration) {
     declaration.kind = kind_of(p, &declaration);
     if (at->parameters) {
         mark_function(p, &declaration);
+    } else {
+        mark_variable(p, at);
     }
     mark_class(p, at);
     return MC_PUSH(&p->unit->declarations, declaration, p->error) &&
