@@ -12,11 +12,6 @@ static const mc_cpu_target TARGET = {
     .threadgroup_gap = MC_CPU_THREADGROUP_GAP,
 };
 
-static int count(mc_error *error) {
-    (void)error;
-    return 1;
-}
-
 static bool open_device(mc_device *device, mc_error *error) {
     static const mc_runner RUNNER = {.run = mc_cpu_run_step};
     return mc_cpu_describe(&device->info, error) &&
@@ -37,7 +32,7 @@ static bool cross_build(const mc_library *library, const char *kernel, mc_error 
 
 const mc_backend mc_cpu_backend = {
     .name = "cpu",
-    .count = count,
+    .count = mc_cpu_count,
     .open = open_device,
     .after_fork = mc_executor_after_fork,
     .allocate = mc_cpu_allocate,

@@ -17,6 +17,13 @@ static bool run_step(mc_executor *executor, const mc_step *step, mc_batch *batch
     return executor->runner->run(executor, step, batch);
 }
 
+static mc_step make_step(const mc_list *list, size_t index, const uint8_t *values, size_t entry) {
+    mc_order order = index > 0 ? list->entries[index].order : MC_AFTER_ALL;
+    bool is_followed = index + 1 < list->count && list->entries[index + 1].order != MC_AFTER_ALL;
+    return (mc_step){list->entries[index].command, values, order,
+                     order != MC_AFTER_ALL || is_followed, entry};
+}
+
 static bool replay(mc_executor *executor, mc_batch *batch, size_t entry) {
     _Alignas(64) uint8_t scratch[MC_MAX_VALUE_BYTES];
     const mc_command *command = batch->list.entries[entry].command;
@@ -26,7 +33,7 @@ static bool replay(mc_executor *executor, mc_batch *batch, size_t entry) {
             const mc_command *inner = list->entries[i].command;
             const uint8_t *values = mc_command_values(inner, command->replay.params,
                                                       command->replay.first + n, scratch);
-            mc_step step = {inner, values, i > 0 ? list->entries[i].order : MC_AFTER_ALL, entry};
+            mc_step step = make_step(list, i, values, entry);
             if (!run_step(executor, &step, batch)) {
                 return false;
             }
@@ -41,7 +48,7 @@ static void run_batch(mc_executor *executor, mc_batch *batch) {
     bool ok = true;
     for (size_t i = 0; ok && i < batch->list.count; i++) {
         const mc_entry *entry = &batch->list.entries[i];
-        mc_step step = {entry->command, entry->command->values, entry->order, i};
+        mc_step step = make_step(&batch->list, i, entry->command->values, i);
         ok = entry->command->kind == MC_COMMAND_REPLAY ? replay(executor, batch, i)
                                                        : run_step(executor, &step, batch);
     }

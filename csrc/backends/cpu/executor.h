@@ -10,7 +10,8 @@ typedef struct {
     const mc_command *command;
     const uint8_t *values;
     mc_order order;
-    size_t entry; // of the batch: the command's own, or its replay's
+    bool has_company; // it is in a concurrent section with other commands
+    size_t entry;     // of the batch: the command's own, or its replay's
 } mc_step;
 
 typedef struct mc_executor mc_executor;

@@ -216,7 +216,7 @@ static void run_simdgroup(const group_state *group, unsigned first) {
         active = live == UINT32_MAX && all_in_one_call(lanes) ? live : first_call(lanes, live);
         if (active) {
             if (group->observer) {
-                group->observer->lanes_meet(group->observer->context, first);
+                group->observer->lanes_meet(group->observer->context);
             }
             lanes[__builtin_ctz(active)].call(arena, active);
         }

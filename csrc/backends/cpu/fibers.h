@@ -21,7 +21,7 @@ bool mc_fibers_is_guard(const mc_fibers *fibers, uintptr_t address);
 // For the check device, which must know what orders two accesses.
 typedef struct {
     void (*group_starts)(void *context);
-    void (*lanes_meet)(void *context, unsigned first_thread);
+    void (*lanes_meet)(void *context);
     void (*barrier_opens)(void *context, unsigned thread_count);
     void (*group_ends)(void *context);
     void *context;

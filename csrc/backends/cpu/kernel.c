@@ -1,12 +1,14 @@
 #include "backends/cpu/kernel.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backends/cpu/loader.h"
 #include "backends/lowered.h"
 #include "base/host.h"
+#include "msl/tokens.h"
 
 enum { THREADGROUP_ALIGNMENT = 64 };
 
@@ -24,17 +26,19 @@ bool mc_cpu_verify(const mc_library *library, mc_error *error) {
     return ok;
 }
 
-// A kernel learns of its group only through these fields of mc::position, and through threadgroup
-// memory. A user's variable that happens to match only costs a little speed.
 static bool sees_groups(const mc_text *code) {
-    static const char *const WORDS[] = {"_in_threadgroup", "threadgroup_position_in_grid",
-                                        "_per_threadgroup", "thread_index_in_", "threadgroup["};
-    for (size_t i = 0; i < MC_COUNT(WORDS); i++) {
-        if (strstr(mc_text_string(code), WORDS[i])) {
+    static const char ATTRIBUTE[] = "::mc::attribute::";
+    const char *text = mc_text_string(code);
+    for (const char *at = text; (at = strstr(at, ATTRIBUTE));) {
+        char name[64];
+        at += strlen(ATTRIBUTE);
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(at, "("), at);
+        if (!mc_among(name, "thread_position_in_grid threads_per_grid threadgroups_per_grid grid_* "
+                            "dispatch_* threads_per_simdgroup thread_execution_width")) {
             return true;
         }
     }
-    return false;
+    return strstr(text, "__mc_threadgroup[") != NULL;
 }
 
 static bool compile(const mc_kernel *kernel, const mc_cpu_target *target, bool copies_values,

@@ -131,6 +131,11 @@ static bool count_threads(uint32_t *count, mc_error *error) {
                    setting, MAX_THREADS);
 }
 
+int mc_cpu_count(mc_error *error) {
+    (void)error;
+    return 1;
+}
+
 bool mc_cpu_describe(mc_device_info *info, mc_error *error) {
     mc_cpu_features();
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);

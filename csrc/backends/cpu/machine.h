@@ -4,6 +4,7 @@
 
 #include "core/objects.h"
 
+int mc_cpu_count(mc_error *error);
 bool mc_cpu_describe(mc_device_info *info, mc_error *error);
 
 // Of all that decides what code built for this host may use.

@@ -1,7 +1,8 @@
-// A fault in a kernel arrives as a signal, on the worker's alternate stack. The handler does not
-// jump out: it points the interrupted context at `recover`, on the worker's own stack, and returns,
-// so the system undoes all that it did to deliver the signal. Cancelling is the same with SIGURG,
-// which is ignored by default. A signal on any other thread goes to the handler that came before.
+// A task runs on a stack of its own, between guards, so nothing that it does there can harm the
+// frames of the worker that called it. A fault arrives as a signal, on a third stack. The handler
+// does not jump out: it points the interrupted context at the waiting caller and returns, so the
+// system undoes all that it did to deliver the signal. Cancelling is the same with SIGURG, which is
+// ignored by default. A signal on any other thread goes to the handler that came before.
 #include "backends/cpu/worker.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@ enum {
     GUARD_BYTES = 1 << 20,
     SIGNAL_STACK_BYTES = 256 << 10,
     MAPPING_BYTES = GUARD_BYTES + STACK_BYTES + GUARD_BYTES + SIGNAL_STACK_BYTES,
-    RECOVERY_MARGIN = 1024,
+    OWN_STACK_BYTES = 1 << 20,
     MAX_IDLE_HANDLINGS = 1000,
 };
 
@@ -28,30 +29,46 @@ static struct sigaction earlier_actions[NSIG];
 static pthread_key_t worker_key;
 
 #if defined(__APPLE__) && defined(__x86_64__)
-#define REGISTER(context, x86, arm) (context)->uc_mcontext->__ss.__##x86
+#define PROGRAM_COUNTER(context) (context)->uc_mcontext->__ss.__rip
+#define STACK_POINTER(context) (context)->uc_mcontext->__ss.__rsp
+#define FRAME_POINTER(context) (context)->uc_mcontext->__ss.__rbp
 #elif defined(__APPLE__)
-#define REGISTER(context, x86, arm) (context)->uc_mcontext->__ss.__##arm
+#define PROGRAM_COUNTER(context) (context)->uc_mcontext->__ss.__pc
+#define STACK_POINTER(context) (context)->uc_mcontext->__ss.__sp
+#define FRAME_POINTER(context) (context)->uc_mcontext->__ss.__fp
 #elif defined(__x86_64__)
-enum { index_of_rip = REG_RIP, index_of_rsp = REG_RSP };
-#define REGISTER(context, x86, arm) (context)->uc_mcontext.gregs[index_of_##x86]
+#define PROGRAM_COUNTER(context) (context)->uc_mcontext.gregs[REG_RIP]
+#define STACK_POINTER(context) (context)->uc_mcontext.gregs[REG_RSP]
+#define FRAME_POINTER(context) (context)->uc_mcontext.gregs[REG_RBP]
 #else
-#define REGISTER(context, x86, arm) (context)->uc_mcontext.arm
+#define PROGRAM_COUNTER(context) (context)->uc_mcontext.pc
+#define STACK_POINTER(context) (context)->uc_mcontext.sp
+#define FRAME_POINTER(context) (context)->uc_mcontext.regs[29]
 #endif
-#define PROGRAM_COUNTER(context) REGISTER(context, rip, pc)
-#define STACK_POINTER(context) REGISTER(context, rsp, sp)
 
-static _Noreturn void recover(void) {
-    mc_worker *worker = pthread_getspecific(worker_key);
-    siglongjmp(worker->recovery, 1);
+// Only under AddressSanitizer, which must be told to forget the frames that a task abandons.
+#ifdef __linux__
+__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t size);
+#endif
+
+static void forget_frames(const mc_worker *worker) {
+#ifdef __linux__
+    if (__asan_unpoison_memory_region) {
+        __asan_unpoison_memory_region(worker->task_stack, STACK_BYTES);
+        if (worker->fibers.arena) {
+            __asan_unpoison_memory_region(worker->fibers.arena, MC_CPU_ARENA_BYTES);
+        }
+    }
+#else
+    (void)worker;
+#endif
 }
 
-void mc_worker_abandon(mc_worker *worker, mc_fault_kind kind) {
+__attribute__((no_sanitize_address)) void mc_worker_abandon(mc_worker *worker, mc_fault_kind kind) {
     worker->may_stop = false;
     worker->fault = (mc_fault){kind, 0};
-    mc_cpu_context target = mc_fibers_context(worker->safe_stack, recover);
-    mc_cpu_context abandoned = {.next = &target};
-    mc_fibers_switch(&abandoned);
-    __builtin_unreachable();
+    mc_cpu_context abandoned = {.next = &worker->home};
+    mc_cpu_yield(&abandoned);
 }
 
 static bool is_cancelled(const mc_worker *worker) {
@@ -67,7 +84,7 @@ static mc_fault diagnose(const mc_worker *worker, int number, const siginfo_t *i
         return (mc_fault){number == SIGFPE ? MC_FAULT_DIVISION : MC_FAULT_TRAP, 0};
     }
     uintptr_t address = (uintptr_t)info->si_addr;
-    bool in_guard = (uintptr_t)worker->stack - address <= GUARD_BYTES ||
+    bool in_guard = (uintptr_t)worker->task_stack - address <= GUARD_BYTES ||
                     mc_fibers_is_guard(&worker->fibers, address);
     bool near_stack_pointer = address - (stack_pointer - GUARD_BYTES) < (uintptr_t)2 * GUARD_BYTES;
     return (mc_fault){in_guard && near_stack_pointer ? MC_FAULT_STACK : MC_FAULT_ADDRESS, address};
@@ -118,9 +135,9 @@ static void handle(int number, siginfo_t *info, void *untyped_context) {
     } else if (number != SIGURG || (worker->may_stop && is_cancelled(worker))) {
         worker->may_stop = false;
         worker->fault = diagnose(worker, number, info, STACK_POINTER(context));
-        mc_cpu_context target = mc_fibers_context(worker->safe_stack, recover);
-        STACK_POINTER(context) = (uintptr_t)target.stack;
-        PROGRAM_COUNTER(context) = (uintptr_t)target.resume;
+        PROGRAM_COUNTER(context) = (uintptr_t)worker->home.resume;
+        STACK_POINTER(context) = (uintptr_t)worker->home.stack;
+        FRAME_POINTER(context) = (uintptr_t)worker->home.frame;
     }
 }
 
@@ -166,24 +183,36 @@ static void set_flushing(bool flush) {
 #endif
 }
 
+static void begin_task(void) {
+    mc_worker *worker = pthread_getspecific(worker_key);
+    worker->in_task = worker->may_stop = true;
+    if (is_cancelled(worker)) {
+        mc_worker_abandon(worker, MC_FAULT_CANCELLED);
+    }
+    worker->call.task(worker, worker->call.work, worker->call.first, worker->call.end);
+    // The task may have overwritten the registers that it saved for us.
+    mc_worker_abandon(pthread_getspecific(worker_key), MC_FAULT_NONE);
+}
+
 mc_fault mc_worker_run(mc_worker *worker, mc_task *task, const void *work, uint64_t first,
                        uint64_t end, bool flush_denormals) {
-    worker->fault.kind = MC_FAULT_NONE;
-    if (sigsetjmp(worker->recovery, 0) == 0) {
-        worker->safe_stack = mc_cpu_stack_pointer() - RECOVERY_MARGIN;
-        worker->in_task = worker->may_stop = true;
-        if (is_cancelled(worker)) {
-            worker->fault.kind = MC_FAULT_CANCELLED;
-        } else {
-            if (flush_denormals) {
-                set_flushing(true);
-            }
-            task(worker, work, first, end);
-        }
+    worker->call.task = task;
+    worker->call.work = work;
+    worker->call.first = first;
+    worker->call.end = end;
+    mc_cpu_context start =
+        mc_fibers_context((uintptr_t)worker->task_stack + STACK_BYTES, begin_task);
+    worker->home.next = &start;
+    if (flush_denormals) {
+        set_flushing(true);
     }
-    worker->may_stop = worker->in_task = false;
+    mc_fibers_switch(&worker->home);
+    worker->in_task = false;
     if (flush_denormals) {
         set_flushing(false);
+    }
+    if (worker->fault.kind != MC_FAULT_NONE) {
+        forget_frames(worker);
     }
     return worker->fault;
 }
@@ -207,13 +236,19 @@ static bool map_stacks(mc_worker *worker) {
     if (mapping == MAP_FAILED) {
         return false;
     }
-    worker->stack = mapping + GUARD_BYTES;
-    worker->signal_stack = worker->stack + STACK_BYTES + GUARD_BYTES;
-    return mprotect(worker->stack, STACK_BYTES, PROT_READ | PROT_WRITE) == 0 &&
+    worker->task_stack = mapping + GUARD_BYTES;
+    worker->signal_stack = worker->task_stack + STACK_BYTES + GUARD_BYTES;
+    return mprotect(worker->task_stack, STACK_BYTES, PROT_READ | PROT_WRITE) == 0 &&
            mprotect(worker->signal_stack, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE) == 0;
 }
 
-void mc_worker_discard(mc_worker *worker) { mc_fibers_free(&worker->fibers); }
+void mc_worker_discard(mc_worker *worker) {
+    mc_fibers_free(&worker->fibers);
+    if (worker->task_stack) {
+        munmap(worker->task_stack - GUARD_BYTES, MAPPING_BYTES);
+        worker->task_stack = NULL;
+    }
+}
 
 int mc_worker_start(mc_worker *worker) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -228,16 +263,15 @@ int mc_worker_start(mc_worker *worker) {
         }
         pthread_attr_t attributes;
         pthread_attr_init(&attributes);
-        pthread_attr_setstack(&attributes, worker->stack, STACK_BYTES);
+        pthread_attr_setstacksize(&attributes, OWN_STACK_BYTES);
         pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
         pthread_sigmask(SIG_SETMASK, &blocked, &before);
         status = pthread_create(&worker->thread, &attributes, begin, worker);
         pthread_sigmask(SIG_SETMASK, &before, NULL);
         pthread_attr_destroy(&attributes);
     }
-    if (status != 0 && worker->stack) {
-        munmap(worker->stack - GUARD_BYTES, MAPPING_BYTES);
-        worker->stack = NULL;
+    if (status != 0) {
+        mc_worker_discard(worker);
     }
     return status;
 }

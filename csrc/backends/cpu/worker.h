@@ -3,7 +3,6 @@
 #define MC_BACKENDS_CPU_WORKER_H
 
 #include <pthread.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -41,9 +40,13 @@ struct mc_worker {
     mc_fibers fibers;
     volatile sig_atomic_t in_task, may_stop;
     mc_fault fault;
-    sigjmp_buf recovery;
-    uintptr_t safe_stack;
-    char *stack, *signal_stack;
+    mc_cpu_context home; // where mc_worker_run waits for the task
+    struct {
+        mc_task *task;
+        const void *work;
+        uint64_t first, end;
+    } call;
+    char *task_stack, *signal_stack;
 };
 
 // The thread runs until the process ends. Returns 0 or an errno value.
@@ -54,8 +57,8 @@ void mc_worker_discard(mc_worker *worker);
 // On the worker's own thread. Flushing denormals lasts only for the task.
 mc_fault mc_worker_run(mc_worker *worker, mc_task *task, const void *work, uint64_t first,
                        uint64_t end, bool flush_denormals);
-// From inside a task, on any stack: makes mc_worker_run return this.
-_Noreturn void mc_worker_abandon(mc_worker *worker, mc_fault_kind kind);
+// From inside a task, on any stack: never comes back, and makes mc_worker_run return this.
+void mc_worker_abandon(mc_worker *worker, mc_fault_kind kind);
 
 // From any thread: makes the worker notice that its work was cancelled.
 void mc_worker_interrupt(mc_worker *worker);

@@ -34,6 +34,23 @@ typedef struct mc_cpu_array {
     struct mc_cpu_array *next;
 } mc_cpu_array;
 
+// What a kernel for the check device calls, once the back end has filled them in. A `site` is the
+// address of the calling code.
+typedef struct {
+    void (*read)(void *context, const void *address, unsigned long size, const void *site);
+    void (*write)(void *context, const void *address, unsigned long size, const void *site);
+    // Also copies the bytes; a NULL `source` stands for `size` times the byte `fill`.
+    void (*transfer)(void *context, void *target, const void *source, int fill, unsigned long size,
+                     const void *site);
+    // Loads into `value`, or stores from it.
+    void (*atomic)(void *context, void *address, void *value, unsigned long size, int is_write,
+                   const void *site);
+    void (*fence)(void *context);
+    void (*misaligned)(void *context, const void *address, unsigned long alignment,
+                       const void *site);
+    void *context;
+} mc_cpu_hooks;
+
 // A kernel exports one of these as `mc_program`, with exactly one of the functions set.
 typedef struct {
     // Runs a range of threads in row-major order, for a kernel that cannot tell groups apart.
@@ -45,6 +62,7 @@ typedef struct {
     unsigned uses_lanes;     // it makes SIMD-group calls
     unsigned copied_buffers; // bit n: argument n is copied, so it must be exactly one value
     mc_cpu_array *const *arrays;
+    mc_cpu_hooks *hooks;
 } mc_cpu_program;
 
 typedef struct mc_cpu_context {
@@ -103,12 +121,19 @@ static inline __attribute__((always_inline)) void mc_cpu_yield(mc_cpu_context *s
         "movq %%rbp, 8(%0)\n\t"
         "movq %%rax, 16(%0)\n\t"
         "movq 24(%0), %0\n\t"
-        "movq (%0), %%rsp\n\t"
         "movq 8(%0), %%rbp\n\t"
+        // The next fiber is nearly always our neighbour, at this same place. Guessing so takes the
+        // loads off the critical path, and lets the processor overlap one fiber with the next.
+        "addq %1, %%rsp\n\t"
+        "cmpq %%rsp, (%0)\n\t"
+        "jne 2f\n\t"
+        "cmpq %%rax, 16(%0)\n\t"
+        "je 1f\n"
+        "2: movq (%0), %%rsp\n\t"
         "jmpq *16(%0)\n"
         "1:"
         : "+D"(self)
-        :
+        : "i"(MC_CPU_STACK_STRIDE)
         : "rax", "rbx", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
           "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",
           "xmm11", "xmm12", "xmm13", "xmm14", "xmm15",
