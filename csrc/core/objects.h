@@ -62,6 +62,7 @@ typedef struct mc_storage {
     bool imported;      // the memory belongs to `owner`
     bool host_visible;  // allocated so
     size_t host_shares; // NumPy arrays that can see it
+    bool was_shared;    // with NumPy or another library, which may have written to it
     bool exported;      // another library may have work queued on it
     void *owner;
     void (*release_owner)(void *owner);

@@ -36,6 +36,8 @@
 
 #ifdef __CUDACC_RTC__
 #define __MC_INLINE __forceinline__
+#elif __MC_CHECK && defined(__clang__) // so that a finding gets the caller's line
+#define __MC_INLINE inline __attribute__((always_inline, nodebug))
 #else
 #define __MC_INLINE inline __attribute__((always_inline))
 #endif

@@ -4,7 +4,44 @@
 
 #include <mc/base.h>
 
+#if __MC_CHECK
+#include <mc/cpu/check.h>
+#endif
+
 namespace mc {
+
+#if __MC_CHECK
+
+// The check device runs one thread at a time, so each operation is a load and perhaps a store.
+template <class T> __MC_INLINE T atomic_load(const T *place) {
+    T value;
+    cpu::atomic_access(const_cast<T *>(place), &value, sizeof(T), false);
+    return value;
+}
+
+template <class T> __MC_INLINE void atomic_store(T *place, T value) {
+    cpu::atomic_access(place, &value, sizeof(T), true);
+}
+
+template <class T> __MC_INLINE bool atomic_compare_exchange(T *place, T *expected, T value) {
+    const T old = atomic_load(place);
+    const bool is_expected = __builtin_memcmp(&old, expected, sizeof(T)) == 0;
+    if (is_expected) {
+        atomic_store(place, value);
+    } else {
+        *expected = old;
+    }
+    return is_expected;
+}
+
+__MC_INLINE void memory_fence() { cpu::hooks.fence(cpu::hooks.context); }
+
+#define __MC_UPDATE(built_in, result)                                                              \
+    const T old = atomic_load(place);                                                              \
+    atomic_store(place, T(result));                                                                \
+    return old
+
+#else
 
 template <class T> __MC_INLINE T atomic_load(const T *place) {
     T value;
@@ -16,27 +53,42 @@ template <class T> __MC_INLINE void atomic_store(T *place, T value) {
     __atomic_store(place, &value, __ATOMIC_RELAXED);
 }
 
-template <class T> __MC_INLINE T atomic_exchange(T *place, T value) {
-    T old;
-    __atomic_exchange(place, &value, &old, __ATOMIC_RELAXED);
-    return old;
-}
-
 template <class T> __MC_INLINE bool atomic_compare_exchange(T *place, T *expected, T value) {
     return __atomic_compare_exchange(place, expected, &value, false, __ATOMIC_RELAXED,
                                      __ATOMIC_RELAXED);
 }
 
-template <class T> __MC_INLINE T atomic_add(T *place, T value) {
-    if constexpr (same<T, float> || same<T, double>) {
-        T old = atomic_load(place);
-        while (!atomic_compare_exchange(place, &old, old + value)) {
-        }
-        return old;
-    } else {
-        return __atomic_fetch_add(place, value, __ATOMIC_RELAXED);
-    }
+__MC_INLINE void memory_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
+// The built-ins take no floats.
+#define __MC_UPDATE(built_in, result)                                                              \
+    if constexpr (same<T, float> || same<T, double>) {                                             \
+        T old = atomic_load(place);                                                                \
+        while (!atomic_compare_exchange(place, &old, T(result))) {                                 \
+        }                                                                                          \
+        return old;                                                                                \
+    } else                                                                                         \
+        return built_in(place, value, __ATOMIC_RELAXED)
+
+#endif
+
+template <class T> __MC_INLINE T atomic_exchange(T *place, T value) {
+    __MC_UPDATE(__atomic_exchange_n, value);
 }
+template <class T> __MC_INLINE T atomic_add(T *place, T value) {
+    __MC_UPDATE(__atomic_fetch_add, old + value);
+}
+template <class T> __MC_INLINE T atomic_and(T *place, T value) {
+    __MC_UPDATE(__atomic_fetch_and, old & value);
+}
+template <class T> __MC_INLINE T atomic_or(T *place, T value) {
+    __MC_UPDATE(__atomic_fetch_or, old | value);
+}
+template <class T> __MC_INLINE T atomic_xor(T *place, T value) {
+    __MC_UPDATE(__atomic_fetch_xor, old ^ value);
+}
+
+#undef __MC_UPDATE
 
 template <class T> __MC_INLINE T atomic_min(T *place, T value) {
     T old = atomic_load(place);
@@ -51,20 +103,6 @@ template <class T> __MC_INLINE T atomic_max(T *place, T value) {
     }
     return old;
 }
-
-template <class T> __MC_INLINE T atomic_and(T *place, T value) {
-    return __atomic_fetch_and(place, value, __ATOMIC_RELAXED);
-}
-
-template <class T> __MC_INLINE T atomic_or(T *place, T value) {
-    return __atomic_fetch_or(place, value, __ATOMIC_RELAXED);
-}
-
-template <class T> __MC_INLINE T atomic_xor(T *place, T value) {
-    return __atomic_fetch_xor(place, value, __ATOMIC_RELAXED);
-}
-
-__MC_INLINE void memory_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 } // namespace mc
 

@@ -8,7 +8,8 @@
 #include <mc/cpu/abi.h>
 #include <mc/kernel.h>
 
-#if defined(__MC_CPU_FIBER_H) || __MC_CHECK
+#if __MC_CHECK
+#include <mc/cpu/check.h>
 #include <mc/cpu/fiber.h>
 #endif
 
@@ -60,6 +61,9 @@ constexpr mc_cpu_program describe() {
 #endif
 #ifdef __MC_CPU_THREADGROUP_H
     program.arrays = &threadgroup_arrays;
+#endif
+#if __MC_CHECK
+    program.hooks = &hooks;
 #endif
     return program;
 }

@@ -1,0 +1,112 @@
+// The kernel's side of the check device.
+//
+// The kernel is built with -fsanitize=thread,alignment, which puts a call before every load and
+// store. No sanitizer's run-time library is linked: the functions here take those calls, and pass
+// them to the back end.
+#ifndef __MC_CPU_CHECK_H
+#define __MC_CPU_CHECK_H
+
+#include <mc/cpu/fiber.h>
+
+#define __MC_UNWATCHED __attribute__((noinline, used, no_sanitize("thread", "alignment")))
+#define __MC_SITE __builtin_return_address(0)
+
+namespace mc::cpu {
+
+// Constant tables are initialised as the kernel is loaded, before the back end has set its hooks.
+__MC_UNWATCHED static void ignore_access(void *, const void *, unsigned long, const void *) {}
+
+__MC_UNWATCHED static void transfer_unseen(void *, void *target, const void *source, int fill,
+                                           unsigned long size, const void *) {
+    for (unsigned long i = 0; i < size; i++) {
+        static_cast<volatile char *>(target)[i] =
+            source ? static_cast<const char *>(source)[i] : char(fill);
+    }
+}
+
+static mc_cpu_hooks hooks = {ignore_access, ignore_access, transfer_unseen, nullptr,
+                             nullptr,       ignore_access, nullptr};
+
+__MC_UNWATCHED static void atomic_access(void *place, void *value, unsigned long size,
+                                         bool is_write) {
+    hooks.atomic(hooks.context, place, value, size, is_write, __MC_SITE);
+}
+
+} // namespace mc::cpu
+
+// The compiler knows some of these names as built-ins, so they are given only to the assembler.
+#ifdef __APPLE__
+#define __MC_SYMBOL(name) asm("_" #name)
+#else
+#define __MC_SYMBOL(name) asm(#name)
+#endif
+#define __MC_CALLBACK(result, name, parameters)                                                    \
+    __MC_UNWATCHED result __mc##name parameters __MC_SYMBOL(name);                                 \
+    result __mc##name parameters
+
+#define __MC_ACCESS(name, hook, size)                                                              \
+    __MC_CALLBACK(void, name, (void *address)) {                                                   \
+        mc::cpu::hooks.hook(mc::cpu::hooks.context, address, size, __MC_SITE);                     \
+    }
+#define __MC_ACCESSES(size)                                                                        \
+    __MC_ACCESS(__tsan_read##size, read, size)                                                     \
+    __MC_ACCESS(__tsan_write##size, write, size)                                                   \
+    __MC_UNALIGNED_ACCESSES(size)
+#ifdef __clang__
+#define __MC_UNALIGNED_ACCESSES(size)                                                              \
+    __MC_ACCESS(__tsan_unaligned_read##size, read, size)                                           \
+    __MC_ACCESS(__tsan_unaligned_write##size, write, size)
+#else
+#define __MC_UNALIGNED_ACCESSES(size)
+#endif
+
+__MC_ACCESSES(1)
+__MC_ACCESSES(2)
+__MC_ACCESSES(4)
+__MC_ACCESSES(8)
+__MC_ACCESSES(16)
+
+__MC_CALLBACK(void, __tsan_init, ()) {}
+
+#ifdef __clang__
+
+// clang makes calls of all its block moves, under the second name since version 16.
+#define __MC_TRANSFER(name, Source, source, fill)                                                  \
+    extern "C" __MC_UNWATCHED void *name(void *target, Source from, unsigned long size) {          \
+        mc::cpu::hooks.transfer(mc::cpu::hooks.context, target, source, fill, size, __MC_SITE);    \
+        return target;                                                                             \
+    }
+__MC_TRANSFER(memcpy, const void *, from, 0)
+__MC_TRANSFER(memmove, const void *, from, 0)
+__MC_TRANSFER(memset, int, nullptr, from)
+__MC_TRANSFER(__tsan_memcpy, const void *, from, 0)
+__MC_TRANSFER(__tsan_memmove, const void *, from, 0)
+__MC_TRANSFER(__tsan_memset, int, nullptr, from)
+
+#else
+
+__MC_CALLBACK(void, __tsan_read_range, (void *address, unsigned long size)) {
+    mc::cpu::hooks.read(mc::cpu::hooks.context, address, size, __MC_SITE);
+}
+__MC_CALLBACK(void, __tsan_write_range, (void *address, unsigned long size)) {
+    mc::cpu::hooks.write(mc::cpu::hooks.context, address, size, __MC_SITE);
+}
+
+#endif
+
+struct __mc_mismatch {
+    const char *file;
+    unsigned line, column;
+    const void *type;
+    unsigned char alignment_log;
+};
+
+__MC_CALLBACK(void, __ubsan_handle_type_mismatch_v1, (__mc_mismatch * data, void *address)) {
+    mc::cpu::hooks.misaligned(mc::cpu::hooks.context, address, 1ul << data->alignment_log,
+                              __MC_SITE);
+}
+
+__MC_CALLBACK(void, __ubsan_handle_missing_return, ()) { __builtin_trap(); }
+__MC_CALLBACK(void, __ubsan_handle_divrem_overflow, ()) { __builtin_trap(); }
+
+#endif
