@@ -100,6 +100,7 @@ PyObject *mcpy_buffer_share(mcpy_buffer *buffer) {
     }
     Py_INCREF(buffer);
     buffer->view.storage->host_shares++;
+    buffer->view.storage->was_shared = true;
     PyArrayObject *array =
         mcpy_array_over(&buffer->view, buffer->dtype, mc_view_address(&buffer->view),
                         buffer->read_only ? 0 : NPY_ARRAY_WRITEABLE);
