@@ -5,15 +5,16 @@
 #include <mc/base.h>
 #include <mc/kernel.h>
 
-// On CUDA the front end writes #pragma unroll itself. g++ has no way to ask for full unrolling, and
-// takes no count that depends on a template's parameter.
+// On CUDA the front end writes #pragma unroll itself. g++ takes only a literal count, and obeys it
+// even if the trip count is unknown, so a guess for "fully" can make a nest of loops take minutes
+// to compile. It unrolls short loops of known length unasked.
 #define __MC_PRAGMA(...) _Pragma(#__VA_ARGS__)
 #ifdef __clang__
 #define __MC_UNROLL(count) __MC_PRAGMA(unroll count)
 #define __MC_UNROLL_FULLY __MC_PRAGMA(unroll)
 #else
 #define __MC_UNROLL(count) __MC_PRAGMA(GCC unroll count)
-#define __MC_UNROLL_FULLY __MC_PRAGMA(GCC unroll 16)
+#define __MC_UNROLL_FULLY
 #endif
 
 #ifdef __CUDACC_RTC__
