@@ -76,7 +76,8 @@ template <class T, int N, bool Packed> struct vec : lanes_of<T, N, Packed> {
         : storage(join(indices_to<N>(), other)) {}
     template <class V,
               when<shape<V>::is_vector && shape<V>::width == N && !same<scalar_of<V>, T>> = 0>
-    __MC_INLINE explicit constexpr vec(const V &other) : storage(convert<scalar_of<V>>(other)) {}
+    __MC_INLINE explicit constexpr vec(const V &other)
+        : storage(convert<scalar_of<V>, same<V, vec<scalar_of<V>, N, true>>>(other)) {}
 
     __MC_INLINE constexpr const T &operator[](int i) const {
         if constexpr (N == 1 || N > 4) {
@@ -127,7 +128,8 @@ private:
             return {lane_among<T, I>(parts...)...};
     }
 
-    template <class U> static __MC_INLINE constexpr storage convert(const vec<U, N> &other) {
+    template <class U, bool FromPacked>
+    static __MC_INLINE constexpr storage convert(const vec<U, N, FromPacked> &other) {
         if constexpr (bulk_conversion<T, U, N>::exists)
             if (!__builtin_is_constant_evaluated())
                 return bulk_conversion<T, U, N>::template convert<storage>(&other);
