@@ -1,0 +1,128 @@
+"""Kernels with barriers, SIMD-group calls and SIMD-group matrices, against CUDA C and cuBLAS."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mtlcompute as mc
+from benchmarks.harness import Report, in_turns, on_cuda, on_device
+
+SOURCE = Path(__file__)
+
+
+class Contest:
+    """Ours and the peer read the same arrays, and each writes its own output."""
+
+    def __init__(self, report: Report, device: mc.Device, cupy: Any) -> None:
+        self.report, self.device, self.cupy = report, device, cupy
+        self.msl = device.compile(SOURCE.with_suffix(".metal"))
+        self.cuda = cupy.RawModule(
+            code=SOURCE.with_suffix(".cu").read_text(), options=("--use_fast_math",)
+        )
+        self.rng = cupy.random.default_rng(0)
+
+    def random(self, *shape: int) -> Any:
+        return self.rng.random(shape, dtype=np.float32)
+
+    def launcher(
+        self, name: str, arguments: list[Any], groups: tuple[int, ...], size: tuple[int, ...]
+    ) -> Callable[[], object]:
+        shared = [int(a) if np.isscalar(a) else self.device.wrap(a) for a in arguments]
+        return self.msl[name].bind(*shared, groups=groups, group_size=size)
+
+    def check(self, actual: Any, expected: Any, tolerance: float) -> None:
+        error = float(abs(actual / expected - 1).max())
+        if not error <= tolerance:
+            raise AssertionError(f"a relative error of {error:.1e} is above {tolerance:.0e}")
+
+    def against_cuda_c(
+        self,
+        work: str,
+        name: str,
+        arguments: Callable[[Any], list[Any]],
+        expected: Any,
+        groups: tuple[int, ...],
+        size: tuple[int, ...],
+    ) -> None:
+        outputs = [self.cupy.full(expected.shape, np.nan, np.float32) for _ in range(2)]
+        ours = self.launcher(name, arguments(outputs[0]), groups, size)
+        function, given = self.cuda.get_function(name), tuple(arguments(outputs[1]))
+
+        def theirs() -> None:
+            function(groups, size, given)
+
+        ours()
+        theirs()
+        for output in outputs:
+            self.check(output, expected, 2e-5)
+        mine, peer = in_turns(on_device(self.device, ours), on_cuda(theirs))
+        self.report.times(work, mine, "CUDA C", peer, 0.95)
+
+    def tree_sum(self) -> None:
+        x = self.random(1 << 19, 256)
+        self.against_cuda_c(
+            "256-wide tree reduction, 2^27 float32",
+            "tree_sum",
+            lambda sums: [x, sums],
+            x.sum(axis=1, dtype=np.float64),
+            (len(x),),
+            (256,),
+        )
+
+    def tiled_matmul(self, n: int = 2048) -> None:
+        a, b = self.random(n, n), self.random(n, n)
+        self.against_cuda_c(
+            f"16x16 tiled matmul, {n}^3 float32",
+            "tiled_matmul",
+            lambda c: [a, b, c, np.uint32(n)],
+            a.astype(np.float64) @ b.astype(np.float64),
+            (n // 16, n // 16),
+            (16, 16),
+        )
+
+    def softmax(self, rows: int, n: int) -> None:
+        x = 8 * self.random(rows, n)
+        powers = self.cupy.exp(x, dtype=np.float64)
+        self.against_cuda_c(
+            f"simd_sum softmax, {rows}x{n} float32",
+            "softmax",
+            lambda y: [x, y, np.uint32(n)],
+            powers / powers.sum(axis=1, keepdims=True),
+            (rows // 8,),
+            (256,),
+        )
+
+    def matrix_matmul(self, n: int = 4096) -> None:
+        a, b = (self.random(n, n).astype(np.float16) for _ in range(2))
+        c, vendors = self.cupy.full((n, n), np.nan, np.float32), self.cupy.empty_like(a)
+        ours = self.launcher("matrix_matmul", [a, b, c, np.uint32(n)], (n // 64, n // 64), (128,))
+
+        def theirs() -> None:
+            self.cupy.dot(a, b, out=vendors)
+
+        ours()
+        theirs()
+        expected = a.astype(np.float64) @ b.astype(np.float64)
+        self.check(c, expected, 1e-4)
+        self.check(vendors, expected, 1e-3)
+        mine, peer = in_turns(on_device(self.device, ours), on_cuda(theirs))
+        self.report.row(
+            f"plain simdgroup_half8x8 matmul, {n}^3",
+            f"{2e-12 * n**3 / mine:.0f} TFLOP/s",
+            f"cuBLAS {2e-12 * n**3 / peer:.0f} TFLOP/s",
+            peer / mine,
+            0.1,
+        )
+
+
+def run(report: Report) -> None:
+    if not (device := report.device("cuda")) or not (cupy := report.peer("cupy")):
+        return
+    contest = Contest(report, device, cupy)
+    contest.tree_sum()
+    contest.tiled_matmul()
+    contest.softmax(1 << 16, 1024)
+    contest.softmax(1 << 20, 64)  # short rows, where the SIMD-group calls weigh most
+    contest.matrix_matmul()
