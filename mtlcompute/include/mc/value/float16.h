@@ -54,7 +54,8 @@ struct half_format {
     static __MC_INLINE float hardware_widen(unsigned short bits) {
         float x;
         asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-        return x;
+        // The instruction drops a NaN's sign, which copysign and signbit can see.
+        return __MC_FAST_MATH ? x : bit_cast<float>(bit_cast<unsigned>(x) | (bits & 0x8000u) << 16);
     }
     static __MC_INLINE unsigned short hardware_narrow(float x) {
         unsigned short bits;
