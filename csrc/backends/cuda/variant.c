@@ -70,6 +70,10 @@ static bool make_image(const variant_request *request, mc_text *image, mc_error 
                            request->constant_count, &code, &buffer_count, error);
     if (ok && request->name) {
         append_entry(request, buffer_count, &code);
+    } else if (ok) {
+        // What an entry point would define.
+        mc_text_add(&code, "\n#include <mc/cuda/numbering.h>\n"
+                           "__MC_INLINE bool mc::cuda::renumbered() { return false; }\n");
     }
     ok = ok &&
          mc_cuda_compile_code(&library->source, &code, target_generation(library), image, error);
