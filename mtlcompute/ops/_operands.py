@@ -4,8 +4,8 @@ An operator reads as follows:
 
     call = Call("scale", out, x=x, weight=weight)
     x, weight = call.inputs
-    y = call.output(x.shape)
-    load(call.device, "scale.metal", "scale", T=call.dtype)(x, weight, y)
+    with call:
+        load(call.device, "scale.metal", "scale", T=call.dtype)(x, weight, call.output(x.shape))
     return call.finish()
 
 A raw kernel takes only contiguous Buffers, so a strided view goes as the memory that it spans, with
@@ -30,15 +30,18 @@ Shape = tuple[int, ...]
 FLOATS = frozenset(map(np.dtype, (np.float32, np.float16, ml_dtypes.bfloat16)))
 VECTOR_BYTES = 16  # the widest load of a GPU thread
 
+_REALS = (float, int, np.floating, np.integer, ml_dtypes.bfloat16)
+
 
 class Call:
     """One call of an operator: its operands as Buffers of one dtype on one device, and its result.
 
     `inputs` lists the operands in the order given. The first `required` of them, by default all,
     may not be None. Those in `any_dtype` are left for the operator to check.
-    """
 
-    __slots__ = ("_on_host", "_out", "_result", "_target", "device", "dtype", "inputs", "name")
+    The launches go in a `with` block, which keeps them in order inside `dev.concurrent()`, and
+    discards them all if one raises.
+    """
 
     def __init__(
         self,
@@ -53,6 +56,7 @@ class Call:
         self.name = name
         self._out = out
         self._on_host = False
+        self._target: Buffer | NDArray[Any] | None = None
         first_name, first = next(iter(operands.items()))
         self.device: Device = (
             first.device if type(first) is Buffer else _choose_device(*operands.values(), out)
@@ -67,6 +71,23 @@ class Call:
             self.inputs.append(self._on_device(label, operand))
         if type(first) is not Buffer:
             self._on_host = all(o is None or isinstance(o, np.ndarray) for o in operands.values())
+        if isinstance(out, np.ndarray):
+            self.device._forbid_in_block("pass a NumPy array")
+        self._checked = None if out is None else self._typed("out", out, "the result")
+
+    def __enter__(self) -> None:
+        self._block = self.device._one_call()
+        self._block.__enter__()
+
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        try:
+            if kind is None:
+                self._copy_to_out()
+        except BaseException as error:
+            kind = type(error)
+            raise
+        finally:
+            self._block.__exit__(kind, *details)
 
     def _on_device(self, label: str, operand: Array) -> Buffer:
         if type(operand) is Buffer:
@@ -120,7 +141,6 @@ class Call:
         `writable` says which layouts the kernel can write, `in_place` that it may write over the
         very view that it reads, and `keep` that it reads what `out` held.
         """
-        self._target: Buffer | NDArray[Any] | None = None
         if self._out is None:
             self._result = self.device.empty(shape, self.dtype)
             return self._result
@@ -133,12 +153,10 @@ class Call:
         return self._result
 
     def _checked_out(self, shape: Shape) -> Any:
-        out = self._typed("out", self._out, "the result")
+        out: Any = self._checked
         if out.shape != shape:
             raise ValueError(f"{self.name}: 'out' has shape {out.shape}, but the result {shape}")
-        if isinstance(out, np.ndarray):
-            self.device._forbid_in_block("pass a NumPy array")
-        if not out.flags.writeable if isinstance(out, np.ndarray) else out._read_only:
+        if (not out.flags.writeable) if isinstance(out, np.ndarray) else out._read_only:
             raise ValueError(f"{self.name}: 'out' is read-only; pass a copy")
         if 0 in out.strides and out.size:
             for axis, (extent, stride) in enumerate(zip(shape, out.strides, strict=True)):
@@ -156,17 +174,24 @@ class Call:
                 return True
         return False
 
-    def finish(self) -> Array:
-        """What the operator returns, once its kernels have been launched.
+    def _copy_to_out(self) -> None:
+        if type(self._target) is Buffer:
+            self._target[...] = self._result
+            self._target = None
 
-        It may launch a copy, so an operator that was given `out` calls it within `_one_call`.
-        """
+    def finish(self) -> Array:
+        """What the operator returns. It may wait, so it comes after the `with` block."""
+        self._copy_to_out()
         if self._target is not None:
-            on_host = isinstance(self._target, np.ndarray)
-            self._target[...] = self._result.numpy() if on_host else self._result
+            self._target[...] = self._result.numpy()
         if self._out is not None:
             return self._out
         return self._result.numpy() if self._on_host else self._result
+
+    def number(self, label: str, value: Any) -> float:
+        if not isinstance(value, _REALS):
+            raise TypeError(f"{self.name}: '{label}' must be a number or a Param, not {value!r}")
+        return float(value)
 
     def mismatch(self, rule: str, **buffers: Buffer) -> ValueError:
         """The error for shapes that break `rule`, which shows them."""

@@ -1,0 +1,138 @@
+"""Launches a kernel that reduces rows. rows.h describes the method."""
+
+import functools
+import math
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtlcompute._core import Device, Kernel
+from mtlcompute._devices import traits
+from mtlcompute.ops._operands import (
+    VECTOR_BYTES,
+    Call,
+    Shape,
+    ceil_div,
+    has_packed_rows,
+    load,
+    merge_axes,
+    packed_rows,
+    span,
+)
+
+_WHOLE, _MEASURE, _APPLY = range(3)
+_ROWS = struct.Struct("8qQ7I")  # struct Rows
+_AXES = 3
+_MAX_TEAMS = 2**31
+
+_SERIAL_HELD = 16384
+_SHORT_ROW, _SHORT_HELD, _LONG_HELD = 256, 8, 32
+_MAX_TEAM = 512
+_GROUP_OF_SMALL_TEAMS = 128
+
+
+class _Plan(NamedTuple):
+    kernel: Kernel
+    passes: tuple[bytes, ...]
+    summaries: int
+    groups: int
+    group_size: int
+
+
+def _team_size(device: Device, width: int) -> tuple[int, int]:
+    """The threads that share a row or a segment, and the elements that each holds."""
+    if traits(device).serial_threads:
+        return 1, _SERIAL_HELD
+    held = _SHORT_HELD if width <= _SHORT_ROW else _LONG_HELD
+    team = min(ceil_div(width, held), _MAX_TEAM)
+    if team > 32 and traits(device).simd_reductions:
+        return ceil_div(team, 32) * 32, held
+    return 1 << (team - 1).bit_length(), held
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    device: Device,
+    name: str,
+    dtype: np.dtype[Any],
+    shape: Shape,
+    strides: tuple[Shape, Shape],
+    starts: tuple[int, int],
+    aligned: bool,
+) -> _Plan | None:
+    """None if the rows lie along more axes than the kernel can follow."""
+    width, count, size = shape[-1], math.prod(shape[:-1]), dtype.itemsize
+    extents, steps = merge_axes(shape[:-1], *(array[:-1] for array in strides))
+    if len(extents) > _AXES:
+        return None
+    aligned &= all(n % VECTOR_BYTES == 0 for n in (width * size, *steps[0], *steps[1]))
+    layouts: list[int] = []
+    for start, step in zip(starts, steps, strict=True):
+        layouts += start, *(n // size for n in reversed(step)), *[0] * (_AXES - len(step))
+
+    team, held = _team_size(device, width)
+    serial = traits(device).serial_threads
+    segments = ceil_div(width, team * held)
+    if count * segments > _MAX_TEAMS:
+        raise ValueError(f"{name} takes at most 2**31 rows, but 'x' has shape {shape}; split it")
+    group_size = team if serial or team > 32 else _GROUP_OF_SMALL_TEAMS
+    kernel = load(
+        device,
+        f"{name}.metal",
+        name,
+        T=dtype,
+        HELD=held,
+        MAX_TEAM=_MAX_TEAM,
+        SERIAL=serial,
+        SIMD_REDUCTIONS=traits(device).simd_reductions,
+    )
+    fastest = (*reversed(extents), 1, 1)[:2]
+    passes = tuple(
+        _ROWS.pack(*layouts, width, count, segments, team, number, aligned, *fastest)
+        for number in ([_WHOLE] if segments == 1 else [_MEASURE, _APPLY])
+    )
+    summaries = count * segments if segments > 1 else 0
+    return _Plan(
+        kernel, passes, summaries, ceil_div(count * segments * team, group_size), group_size
+    )
+
+
+def launch(call: Call, *arguments: object) -> None:
+    """Runs the kernel named after the call on its first operand, with `arguments` last."""
+    x = call.inputs[0]
+    if x.ndim == 0:
+        raise call.mismatch("x needs an axis to reduce", x=x)
+    y = call.output(x.shape, writable=has_packed_rows, in_place=True)
+    if x.size:
+        _run(call, packed_rows(x), y, arguments)
+
+
+def _run(call: Call, x: Any, y: Any, arguments: tuple[object, ...]) -> None:
+    (source, x_start), (target, y_start) = span(x), span(y)
+    aligned = (x._address | y._address) % VECTOR_BYTES == 0
+    plan = _plan(
+        call.device,
+        call.name,
+        call.dtype,
+        x.shape,
+        (x.strides, y.strides),
+        (x_start, y_start),
+        aligned,
+    )
+    if plan is None:
+        packed = x.copy()
+        _run(call, packed, packed, arguments)
+        y[...] = packed
+        return
+    summaries = call.device.empty((plan.summaries, 2)) if plan.summaries else None
+    for rows in plan.passes:
+        plan.kernel(
+            source,
+            target,
+            summaries,
+            rows,
+            *arguments,
+            groups=plan.groups,
+            group_size=plan.group_size,
+        )

@@ -1,0 +1,237 @@
+// Reductions along the rows of an array, for rms_norm and softmax.
+//
+// A team of threads loads a row into registers, reduces it there and stores it, so each element
+// crosses the memory bus once in each direction. On a GPU a team is any number of lanes, from one
+// to a whole threadgroup, so that short rows share a SIMD-group. On a CPU it is one thread, whose
+// loops vectorise.
+//
+// A row too long for one team is cut into segments, and takes two launches: MEASURE leaves a
+// summary of each segment, and in APPLY each team combines the summaries of its row.
+//
+// Macros: T, the element type; HELD, the most elements that a thread holds; MAX_TEAM;
+// SERIAL, for a CPU; SIMD_REDUCTIONS, whether the GPU has them.
+#pragma once
+#include <metal_stdlib>
+using namespace metal;
+
+enum Pass { WHOLE, MEASURE, APPLY };
+
+struct Layout {
+    long start;
+    long strides[3];
+};
+
+struct Rows {
+    Layout x, y;
+    ulong width;
+    uint count;
+    uint segments; // in each row
+    uint team;     // a power of two up to 32, or the size of the threadgroup
+    uint pass;
+    uint aligned;    // whether every row of every array starts and ends on a multiple of 16 bytes
+    uint extents[2]; // rows are numbered along three axes; these are the fastest two
+};
+
+// A thread's place in its team, and the team's segment.
+struct Place {
+    uint thread_index, lane, team;
+    uint row, segment;
+    ulong start;
+    uint length; // 0 for a team past the last row, which must still reach every barrier
+    bool aligned;
+};
+
+METAL_FUNC Place find_place(constant Rows &rows, uint group, uint thread_index, uint group_size) {
+    Place at;
+    at.team = SERIAL ? 1 : rows.team;
+    uint index = group;
+    at.lane = at.thread_index = thread_index;
+    if (at.team < group_size) {
+        index = group * (group_size >> ctz(at.team)) + (thread_index >> ctz(at.team));
+        at.lane = thread_index & (at.team - 1);
+    }
+    at.row = rows.segments == 1 ? index : index / rows.segments;
+    at.segment = index - at.row * rows.segments;
+    at.start = ulong(at.segment) * (at.team * HELD);
+    at.length = at.row < rows.count ? uint(min(rows.width - at.start, ulong(at.team * HELD))) : 0;
+    at.aligned = rows.aligned;
+    return at;
+}
+
+METAL_FUNC long segment_offset(constant Rows &rows, constant Layout &layout, Place at) {
+    const long offset = layout.start + long(at.start);
+    if (at.row < rows.extents[0]) {
+        return offset + at.row * layout.strides[0];
+    }
+    const uint middle = at.row / rows.extents[0], outer = middle / rows.extents[1];
+    return offset + (at.row - middle * rows.extents[0]) * layout.strides[0] +
+           (middle - outer * rows.extents[1]) * layout.strides[1] + outer * layout.strides[2];
+}
+
+// A reduction takes in elements with `add`, and joins its partial results with `join`.
+struct Sum {
+    static METAL_FUNC float identity() { return 0.0f; }
+    static METAL_FUNC float add(float total, float x) { return total + x; }
+    static METAL_FUNC float join(float a, float b) { return a + b; }
+};
+
+struct SumOfSquares {
+    static METAL_FUNC float identity() { return 0.0f; }
+    static METAL_FUNC float add(float total, float x) { return total + x * x; }
+    static METAL_FUNC float join(float a, float b) { return a + b; }
+};
+
+// Never -INFINITY, so that subtracting it from -INFINITY gives no NaN.
+struct Max {
+    static METAL_FUNC float identity() { return -FLT_MAX; }
+    static METAL_FUNC float add(float top, float x) { return x > top ? x : top; }
+    static METAL_FUNC float join(float a, float b) { return add(a, b); }
+};
+
+#if SERIAL
+
+#define FOR_HELD(i, at) for (uint i = 0, end = padded_length(at); i < end; i++)
+#define TEAM_SCRATCH(name) const int name = 0
+
+constant constexpr uint LANES = 32; // enough independent sums to fill the vector units
+
+METAL_FUNC uint padded_length(Place at) { return (at.length + LANES - 1) / LANES * LANES; }
+
+METAL_FUNC void load(thread float *values, const device T *from, Place at, float padding) {
+    for (uint i = 0; i < LANES; i++) {
+        values[padded_length(at) - LANES + i] = padding;
+    }
+    for (uint i = 0; i < at.length; i++) {
+        values[i] = float(from[i]);
+    }
+}
+
+METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale) {
+    for (uint i = 0; i < at.length; i++) {
+        to[i] = T(values[i] * scale);
+    }
+}
+
+template <class Op> METAL_FUNC float thread_reduce(const thread float *values, Place at) {
+    float totals[LANES];
+    for (uint lane = 0; lane < LANES; lane++) {
+        totals[lane] = Op::identity();
+    }
+    for (const thread float *end = values + padded_length(at); values < end; values += LANES) {
+        for (uint lane = 0; lane < LANES; lane++) {
+            totals[lane] = Op::add(totals[lane], values[lane]);
+        }
+    }
+    float total = Op::identity();
+    for (uint lane = 0; lane < LANES / 4; lane++) {
+        totals[lane] = Op::join(Op::join(totals[lane], totals[lane + 8]),
+                                Op::join(totals[lane + 16], totals[lane + 24]));
+    }
+    for (uint lane = 0; lane < LANES / 4; lane++) {
+        total = Op::join(total, totals[lane]);
+    }
+    return total;
+}
+
+template <class Op> METAL_FUNC float team_reduce(float value, Place, int) { return value; }
+
+#else
+
+#define FOR_HELD(i, at) _Pragma("unroll") for (uint i = 0; i < HELD; i++)
+#define TEAM_SCRATCH(name) threadgroup float name[SIMD_REDUCTIONS ? 32 : MAX_TEAM]
+
+constant constexpr uint CHUNK = 16 / sizeof(T);
+
+struct alignas(16) Chunk {
+    vec<T, 4> quads[CHUNK / 4];
+};
+
+// Neighbouring lanes take neighbouring chunks, or elements if the rows are not aligned.
+METAL_FUNC void load(thread float *values, const device T *from, Place at, float padding) {
+    if (!at.aligned) {
+        FOR_HELD(i, at) {
+            const uint column = at.lane + i * at.team;
+            values[i] = column < at.length ? float(from[column]) : padding;
+        }
+        return;
+    }
+    Chunk chunks[HELD / CHUNK];
+#pragma unroll
+    for (uint c = 0; c < HELD / CHUNK; c++) {
+        const uint index = at.lane + c * at.team;
+        chunks[c].quads[0] = chunks[c].quads[CHUNK / 4 - 1] = vec<T, 4>(T(padding));
+        if (index < at.length / CHUNK) {
+            chunks[c] = reinterpret_cast<const device Chunk *>(from)[index];
+        }
+    }
+    FOR_HELD(i, at) { values[i] = float(chunks[i / CHUNK].quads[i % CHUNK / 4][i % 4]); }
+}
+
+METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale) {
+    if (!at.aligned) {
+        FOR_HELD(i, at) {
+            const uint column = at.lane + i * at.team;
+            if (column < at.length) {
+                to[column] = T(values[i] * scale);
+            }
+        }
+        return;
+    }
+#pragma unroll
+    for (uint c = 0; c < HELD / CHUNK; c++) {
+        Chunk chunk;
+#pragma unroll
+        for (uint i = 0; i < CHUNK; i++) {
+            chunk.quads[i / 4][i % 4] = T(values[c * CHUNK + i] * scale);
+        }
+        const uint index = at.lane + c * at.team;
+        if (index < at.length / CHUNK) {
+            reinterpret_cast<device Chunk *>(to)[index] = chunk;
+        }
+    }
+}
+
+template <class Op> METAL_FUNC float thread_reduce(const thread float *values, Place at) {
+    float total = Op::identity();
+    FOR_HELD(i, at) { total = Op::add(total, values[i]); }
+    return total;
+}
+
+#if SIMD_REDUCTIONS
+
+template <class Op> METAL_FUNC float team_reduce(float value, Place at, threadgroup float *scratch) {
+#pragma unroll
+    for (ushort span = 16; span > 0; span /= 2) {
+        const float other = simd_shuffle_xor(value, span);
+        value = span < at.team ? Op::join(value, other) : value;
+    }
+    if (at.team <= 32) {
+        return value;
+    }
+    if (at.lane % 32 == 0) {
+        scratch[at.lane / 32] = value;
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    value = scratch[0];
+    for (uint i = 1; i < at.team / 32; i++) {
+        value = Op::join(value, scratch[i]);
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    return value;
+}
+
+#else
+
+// A tree in threadgroup memory. Here every team's size is a power of two.
+template <class Op> METAL_FUNC float team_reduce(float value, Place at, threadgroup float *scratch) {
+    for (uint span = at.team / 2; span > 0; span /= 2) {
+        scratch[at.thread_index] = value;
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        value = Op::join(value, scratch[at.thread_index ^ span]);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+    }
+    return value;
+}
+
+#endif
+#endif
