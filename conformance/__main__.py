@@ -1,21 +1,63 @@
-"""Runs the conformance checks and prints their table: `python -m conformance`."""
+"""Runs Metal kernels from ggml, tinygrad and MLX, and compares their results with NumPy's."""
 
 import argparse
+import fnmatch
+import os
 import sys
+import tempfile
 
-from conformance import ggml_builds
-from conformance.report import table
+import mtlcompute as mc
+from conformance import ggml_builds, runner, sources
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="check only a sample")
+    parser.add_argument("--device", metavar="SPEC", help="default: that of mc.Device()")
+    parser.add_argument(
+        "--only",
+        action="append",
+        metavar="GLOB",
+        help="check only the cases that match, such as 'mlx: sort*' (repeatable)",
+    )
+    parser.add_argument(
+        "--jobs", type=int, default=os.cpu_count(), metavar="N", help="default: one for each core"
+    )
+    return parser.parse_args()
+
+
+def _check(options: argparse.Namespace) -> int:
+    dev = mc.Device(options.device)
+    sources.fetch_all()
+    jobs = [
+        job
+        for job in runner.jobs(dev)
+        if (job.quick or not options.quick)
+        and any(fnmatch.fnmatchcase(job.label, glob) for glob in options.only or ["*"])
+    ]
+    if not jobs:
+        raise ValueError(f"no case matches {options.only}; try a suite, such as 'tinygrad: *'")
+    print(f"{len(jobs)} cases on {dev.name} ({dev.info.architecture})", flush=True)
+    is_whole = not (options.quick or options.only)
+    alone = ggml_builds.time_one_kernel(dev) if is_whole else None
+    outcomes = runner.run(jobs, options.device, options.jobs)
+    print(f"\n{runner.table(outcomes)}")
+    if alone is not None:
+        seconds = {each.job.name: each.seconds for each in outcomes if each.job.suite == "build"}
+        print(f"\n{ggml_builds.describe_times(alone, seconds)}")
+    return 1 if any(outcome.error for outcome in outcomes) else 0
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="check only a sample")
-    parser.add_argument("--device", default="cpu", metavar="SPEC", help="default: cpu")
-    options = parser.parse_args()
-    rows = [ggml_builds.run(options.device.partition(":")[0], quick=options.quick)]
-    failures = [failure for row in rows for failure in row.failures]
-    print(*failures, table(rows), sep="\n\n")
-    return 1 if failures else 0
+    options = _options()
+    # An empty cache makes every kernel really compile, and leaves the user's own as it was.
+    with tempfile.TemporaryDirectory(prefix="mtlcompute-conformance-") as cache:
+        os.environ["MTLCOMPUTE_CACHE_DIR"] = cache
+        try:
+            return _check(options)
+        except (mc.Error, sources.FetchError, ValueError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 2
 
 
 if __name__ == "__main__":

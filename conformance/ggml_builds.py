@@ -1,41 +1,53 @@
-"""Builds ggml's kernels one by one, with every function constant set to 1. No GPU is needed."""
+"""Builds each of ggml's kernels, as `python -m mtlcompute compile` does."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+import functools
+import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import mtlcompute as mc
-from conformance import sources
-from conformance.report import Row
+from conformance import ggml, ggml_runs
+from conformance.cases import Case
 from mtlcompute import _core, _sources
 
-DEFINES = {"GGML_METAL_HAS_BF16": "1"}
-QUICK_STRIDE = 61  # a prime, so that the sample does not fall in step with a table of variants
+QUICK_STRIDE = 89  # a prime, so that the sample does not fall in step with a table of variants
+TIMED_FILE = "mul_mv"  # the longest
 
 
-def files() -> list[Path]:
-    folder = sources.fetch(sources.GGML) / "ggml-metal" / "kernels"
-    # The others include the "common" ones.
-    return sorted(path for path in folder.glob("*.metal") if not path.stem.endswith("_common"))
+def _build(path: Path, name: str | None, target: str) -> list[str]:
+    """Build the kernel, or list the file's kernels if `name` is None."""
+    return _core.cross_build(target, _sources.describe(path, **ggml.options()), name) or []
 
 
-def include_dirs() -> list[Path]:
-    root = sources.fetch(sources.GGML)
-    return [root, root / "ggml-metal"]
+def _check(path: Path, name: str | None, dev: mc.Device) -> None:
+    _build(path, name, dev.backend)
 
 
-def run(target: str, *, quick: bool) -> Row:
-    row = Row("ggml", f"kernels build for {target}")
-    kernels = []
-    for path in files():
-        source = _sources.describe(path, defines=DEFINES, include_dirs=include_dirs())
+def cases(backend: str) -> Iterator[Case]:
+    count = 0
+    for path in ggml.files():
         try:
-            kernels += [(source, name) for name in _core.cross_build(target, source, None)]
-        except mc.CompileError as error:
-            row.record(path.name, error)
-    kernels = kernels[:: QUICK_STRIDE if quick else 1]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        builds = [pool.submit(_core.cross_build, target, source, name) for source, name in kernels]
-        for (_, name), build in zip(kernels, builds, strict=True):
-            row.record(name, build.exception())
-    return row
+            names = _build(path, None, backend)
+        except mc.CompileError:
+            yield Case(path.stem, functools.partial(_check, path, None), quick=True)
+            continue
+        for name in names:
+            run = functools.partial(_check, path, name)
+            yield Case(f"{path.stem} {name}", run, quick=count % QUICK_STRIDE == 0)
+            count += 1
+
+
+def time_one_kernel(dev: mc.Device) -> float:
+    """Seconds from the text of TIMED_FILE, which the device has not seen, to one of its kernels."""
+    dev.kernel("kernel void first(device int *x) { *x = 1; }")  # finds and loads the compiler
+    start = time.perf_counter()
+    ggml.kernel(dev, TIMED_FILE, "mul_mv_q4_0_f32", ggml_runs.mul_mv_constants(simdgroups=2))
+    return time.perf_counter() - start
+
+
+def describe_times(alone: float, seconds: Mapping[str, float]) -> str:
+    whole = [each for name, each in seconds.items() if name.split()[0] == TIMED_FILE]
+    return (
+        f"One kernel out of {TIMED_FILE}.metal builds in {alone:.2f} s; "
+        f"its {len(whole)} kernels take {sum(whole):.0f} s."
+    )

@@ -13,6 +13,10 @@ from pathlib import Path, PurePosixPath
 FOLDER = Path(__file__).resolve().parents[1] / "build" / "conformance"
 
 
+class FetchError(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Package:
     name: str
@@ -57,7 +61,7 @@ def _download(package: Package, folder: Path) -> Path:
     with archive.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if digest != package.sha256:
-        raise RuntimeError(f"{archive.name} has SHA-256 {digest}, not {package.sha256}")
+        raise FetchError(f"{archive.name} has SHA-256 {digest}, not {package.sha256}")
     return archive
 
 
@@ -91,3 +95,8 @@ def fetch(package: Package) -> Path:
                 path.write_bytes(data)
             Path(scratch, "files").rename(target)
     return target
+
+
+def fetch_all() -> None:
+    for package in (GGML, MLX, TINYGRAD):
+        fetch(package)

@@ -1,0 +1,72 @@
+"""The part of ggml's host code that its kernels need: files, tensors and argument structs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import mtlcompute as mc
+from conformance import sources
+from conformance.cases import Array, poisoned
+
+
+def _folder() -> Path:
+    return sources.fetch(sources.GGML) / "ggml-metal" / "kernels"
+
+
+def files() -> list[Path]:
+    # The others include the "common" ones.
+    return sorted(path for path in _folder().glob("*.metal") if not path.stem.endswith("_common"))
+
+
+def options() -> dict[str, Any]:
+    """As on a Mac that has bfloat, and lacks Metal 4's tensors."""
+    include_dirs = [_folder().parents[1], _folder().parent]
+    return {"defines": {"GGML_METAL_HAS_BF16": 1}, "include_dirs": include_dirs}
+
+
+def kernel(
+    dev: mc.Device, file: str, name: str, constants: Mapping[str, object] | None = None
+) -> mc.Kernel:
+    named = {f"FC_{key}": value for key, value in (constants or {}).items()}
+    return dev.kernel(_folder() / f"{file}.metal", f"kernel_{name}", constants=named, **options())
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """`ne` counts elements and `nb` strides in bytes, along four axes, the fastest first."""
+
+    data: mc.Buffer
+    ne: tuple[int, ...]
+    nb: tuple[int, ...]
+
+
+def _describe(data: mc.Buffer, shape: tuple[int, ...], itemsize: int, block: int) -> Tensor:
+    counts = (*reversed(shape), 1, 1, 1)[:4]
+    strides = np.cumprod([itemsize, *counts[:3]]).tolist()
+    return Tensor(data, (counts[0] * block, *counts[1:]), tuple(strides))
+
+
+def tensor(dev: mc.Device, array: Array, block: int = 1) -> Tensor:
+    """Each item of `array` stands for `block` elements."""
+    return _describe(dev.array(array), array.shape, array.itemsize, block)
+
+
+def output(dev: mc.Device, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Tensor:
+    return _describe(poisoned(dev, shape, dtype), shape, np.dtype(dtype).itemsize, 1)
+
+
+def arguments(
+    kernel: mc.Kernel, dst: Tensor | None, *srcs: Tensor | None, **fields: object
+) -> dict[str, object]:
+    """The kernel's first argument. Fields such as ne1 and nb02 follow from the tensors."""
+    known: dict[str, object] = {}
+    for prefix, each in [("", dst), *((str(i), src) for i, src in enumerate(srcs))]:
+        for axis in range(4 if each else 0):
+            assert each
+            known[f"ne{prefix}{axis}"], known[f"nb{prefix}{axis}"] = each.ne[axis], each.nb[axis]
+    names = kernel.params[0].dtype.names
+    return {name: value for name, value in known.items() if name in names} | fields
