@@ -1,4 +1,9 @@
 import dataclasses
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,3 +39,36 @@ def pretend(dev, monkeypatch):
     yield change
     for planner in planners:
         planner.cache_clear()
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs a program in a new interpreter, with `np` and `mc` imported, and returns its result."""
+
+    def run(program, *, check=True, timeout=120, **environment):
+        result = subprocess.run(
+            [
+                sys.executable,
+                "-c",
+                "import numpy as np, mtlcompute as mc\n" + textwrap.dedent(program),
+            ],
+            env=os.environ | {"PYTHONPATH": str(Path(mc.__file__).parents[1])} | environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert not check or result.returncode == 0, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def other_device(dev):
+    return mc.Device("check" if dev.backend == "cpu" else "cpu")
+
+
+@pytest.fixture(scope="session")
+def axpy(dev):
+    return dev.pointwise("scalar T a, in T x, inout T y", "y += a * x;", name="axpy")
