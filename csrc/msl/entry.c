@@ -154,11 +154,25 @@ static void write_type_of(const writer *w, uint32_t number) {
     mc_put(w->lowering, "__mc_function, %u>", number);
 }
 
+static uint32_t threadgroup_slots(const writer *w) {
+    uint32_t slots = 0;
+    for (uint32_t i = 0; i < w->parameters.count; i++) {
+        const mc_kernel_parameter *parameter = &w->parameters.items[i];
+        if (parameter->origin == MC_FROM_THREADGROUP && !parameter->absent) {
+            slots |= 1U << parameter->index;
+        }
+    }
+    return slots;
+}
+
 static void write_struct(const writer *w) {
     mc_lowering *lowering = w->lowering;
     mc_move_to(lowering, &w->tokens[w->kernel->at.name]);
     mc_put(lowering, "struct mc_kernel { static constexpr unsigned buffer_count = %u;",
            w->buffer_count);
+    uint32_t slots = threadgroup_slots(w);
+    mc_put(lowering, "static constexpr unsigned slot_count = %d;",
+           slots ? 32 - __builtin_clz(slots) : 0);
     mc_put(lowering, "static constexpr unsigned max_group_size =");
     write_scope_name(w, w->kernel->scope);
     mc_put(lowering, "__mc_limit; using buffer_types = ::mc::type_list<");
@@ -174,14 +188,11 @@ static void write_struct(const writer *w) {
 
 static void write_reflection(const writer *w) {
     mc_lowering *lowering = w->lowering;
-    uint32_t slots = 0;
+    uint32_t slots = threadgroup_slots(w);
     mc_put(lowering, "constexpr void __mc_describe(::mc::reflect::writer &__mc_table) {");
     mc_put(lowering, "__mc_table.word(false");
     for (uint32_t i = 0; i < w->parameters.count; i++) {
         const mc_kernel_parameter *parameter = &w->parameters.items[i];
-        if (parameter->origin == MC_FROM_THREADGROUP && !parameter->absent) {
-            slots |= 1U << parameter->index;
-        }
         if (mc_among(mc_spell(lowering->stream, &w->tokens[parameter->attribute]),
                      "thread_position_in_grid")) {
             mc_put(lowering, "|| ::mc::is_scalar<");

@@ -4,6 +4,7 @@
 //
 //     struct msl::mc_kernel {
 //         static constexpr unsigned buffer_count;
+//         static constexpr unsigned slot_count;     // the highest [[threadgroup(n)]], plus 1
 //         static constexpr unsigned max_group_size; // as declared, or 0
 //         // The declared type of each buffer parameter, in order of buffer index, with the address
 //         // space erased: `const float *`, `const Params &`.
