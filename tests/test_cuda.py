@@ -113,6 +113,26 @@ def test_values_and_buffers_take_each_others_places(gpu):
         assert y.item() == -2
 
 
+def test_threadgroup_slots_follow_the_values(gpu):
+    kernel = gpu.kernel(
+        HEADER
+        + """
+        kernel void slots(device uint *y, constant uint &a, threadgroup uint *p [[threadgroup(1)]],
+                          threadgroup uint *q [[threadgroup(4)]],
+                          uint i [[thread_position_in_grid]]) {
+            threadgroup uint own[4096];
+            p[i] = a + i, q[i] = 1000 * i, own[64 * i] = 1000000 * i;
+            threadgroup_barrier(mem_flags::mem_threadgroup);
+            y[i] = p[63 - i] + q[63 - i] + own[64 * (63 - i)];
+        }"""
+    )
+    y = gpu.zeros(64, "uint32")
+    for a in (7, gpu.array([7], "uint32")):
+        y[...] = 0
+        kernel(y, a, threads=64, group_size=64, threadgroup_memory=(256, 16384 - 256))
+        np.testing.assert_array_equal(y.numpy(), 7 + 1001001 * np.arange(64)[::-1])
+
+
 def test_a_kernel_that_needs_many_registers_runs_in_the_largest_group(gpu):
     kernel = gpu.kernel("""
         kernel void crowd(device uint *y, constant uint &rounds,

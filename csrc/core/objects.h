@@ -221,6 +221,7 @@ typedef struct mc_batch {
     mc_list list;    // may be empty if `timed`
     uint64_t serial; // 1, 2, 3... on each device
     bool timed;      // wants timestamps that cover its own work alone
+    bool unobserved; // by `finish`: timed, but nobody is left to read the times
     bool fenced;     // `wait` may be called on it
     void *native;    // back end
     // Back end, by the time that `finish` returns.

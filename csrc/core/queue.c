@@ -114,8 +114,10 @@ static void retire_oldest(mc_device *device) {
 
 static void retire_through(mc_device *device, uint64_t serial) {
     while (device->queue->oldest && device->queue->oldest->serial <= serial) {
+        mc_batch *batch = device->queue->oldest;
+        batch->unobserved = batch->ticket && batch->ticket->references == 1;
         if (device->backend->finish) {
-            device->backend->finish(device, device->queue->oldest);
+            device->backend->finish(device, batch);
         }
         retire_oldest(device);
     }

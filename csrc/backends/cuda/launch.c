@@ -4,12 +4,13 @@
 
 enum { MAX_GRID_X = 0x7fffffff, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64, VALUE_UNIT = 16 };
 
-_Static_assert(+MC_LAUNCH_SLOTS == +MC_MAX_BUFFERS, "the header has a place for each slot");
+_Static_assert(+MC_LAUNCH_SLOTS == +MC_MAX_BUFFERS, "the layout has a place for each buffer");
 _Static_assert(+MC_LAUNCH_MAX_VALUE_BYTES == +MC_MAX_VALUE_BYTES, "the limits agree");
 _Static_assert(offsetof(mc_cuda_launch, pointers) - offsetof(mc_cuda_launch, header) ==
                    sizeof(struct mc_launch_header),
                "the pointers follow the header");
-_Static_assert(sizeof(struct mc_launch_header) + MC_MAX_BUFFERS * sizeof(void *) + VALUE_UNIT +
+_Static_assert(sizeof(struct mc_launch_header) +
+                       MC_MAX_BUFFERS * (sizeof(void *) + sizeof(uint16_t)) + VALUE_UNIT +
                        MC_MAX_VALUE_BYTES <=
                    MC_LAUNCH_MAX_BYTES,
                "the largest launch fits");
@@ -49,6 +50,10 @@ static bool flatten_grid(const mc_grid *grid, unsigned blocks[3]) {
     blocks[1] = (unsigned)MC_CEIL_DIV(rows, blocks[2]);
     blocks[0] = (unsigned)MC_CEIL_DIV(count, (uint64_t)blocks[1] * blocks[2]);
     return true;
+}
+
+static void *address_of(const mc_argument *argument) {
+    return mc_cuda_address(argument->storage, argument->offset);
 }
 
 static size_t value_bytes(const mc_argument *argument) {
@@ -125,34 +130,71 @@ bool mc_cuda_prepare(mc_command *command, mc_error *error) {
     return command->dispatch.variant != NULL;
 }
 
-static void pack_grid(const mc_grid *grid, unsigned mapping, mc_cuda_launch *launch) {
-    memcpy(launch->header.threads, grid->threads, sizeof grid->threads);
-    memcpy(launch->header.group_size, grid->group_size, sizeof grid->group_size);
-    memcpy(launch->header.groups, grid->groups, sizeof grid->groups);
+static unsigned raggedness(const mc_grid *grid) {
+    if (grid->whole_groups) {
+        return 0;
+    }
     bool whole_rows = grid->threads[1] == (uint64_t)grid->groups[1] * grid->group_size[1] &&
                       grid->threads[2] == (uint64_t)grid->groups[2] * grid->group_size[2];
-    launch->header.ragged = grid->whole_groups ? 0 : whole_rows ? 1 : 2;
-    memcpy(launch->node.grid, grid->groups, sizeof grid->groups);
-    memcpy(launch->node.block, grid->group_size, sizeof grid->group_size);
+    return whole_rows ? 1 : 2;
+}
+
+static void pack_grid(const mc_grid *grid, unsigned mapping, mc_cuda_launch *launch) {
+    const uint32_t *size = grid->group_size;
+    memcpy(launch->header.threads, grid->threads, sizeof grid->threads);
     if (mapping & MC_LAUNCH_FLAT_GRID) {
         flatten_grid(grid, launch->node.grid);
+    } else {
+        memcpy(launch->node.grid, grid->groups, sizeof grid->groups);
     }
     if (mapping & MC_LAUNCH_FLAT_GROUPS) {
+        launch->header.shape = (size[0] - 1) | (size[1] - 1) << 10 | (size[2] - 1) << 20;
         launch->node.block[0] = MC_ROUND_UP(group_threads(grid), MC_SIMD_WIDTH);
         launch->node.block[1] = launch->node.block[2] = 1;
+    } else {
+        launch->header.shape = raggedness(grid);
+        memcpy(launch->node.block, size, sizeof grid->group_size);
     }
 }
 
-// The kernel never reads the offset of a slot that it lacks.
-static void pack_threadgroup_slots(const mc_command *command, mc_cuda_launch *launch) {
-    unsigned units = 0;
+// Returns where the values start.
+static uint8_t *pack_pointers(const mc_command *command, const struct mc_launch_layout *layout,
+                              mc_cuda_launch *launch) {
+    size_t count = 0;
+    for (size_t i = 0; i < command->argument_count; i++) {
+        const mc_argument *argument = &command->arguments[i];
+        if (layout->value_bytes[i] == 0) {
+            launch->pointers[count++] = argument->storage ? address_of(argument) : NULL;
+        }
+    }
+    size_t end = sizeof launch->header + MC_MAX(count, 1) * sizeof(void *);
+    return launch->bytes + MC_ROUND_UP(end, VALUE_UNIT);
+}
+
+// Returns where they end. Copying by units keeps calls to memcpy off the path of a launch.
+static uint8_t *pack_values(const mc_command *command, const struct mc_launch_layout *layout,
+                            const uint8_t *values, uint8_t *target) {
+    static const uint8_t ZEROS[VALUE_UNIT];
+    for (size_t i = 0; i < command->argument_count; i++) {
+        const mc_argument *argument = &command->arguments[i];
+        for (size_t at = 0; at < layout->value_bytes[i]; at += VALUE_UNIT, target += VALUE_UNIT) {
+            memcpy(target, at < argument->size ? values + argument->offset + at : ZEROS,
+                   VALUE_UNIT);
+        }
+    }
+    return target;
+}
+
+// Returns the bytes of all the slots. The kernel never reads the offset of one that it lacks.
+static unsigned pack_slots(const mc_command *command, uint8_t *target) {
+    uint16_t units = 0;
     uint32_t slots = command->dispatch.kernel->signature.threadgroup_slots;
     for (; slots; slots &= slots - 1) {
         int slot = __builtin_ctz(slots);
-        launch->header.threadgroup_offsets[slot] = (unsigned short)units;
+        memcpy(target + slot * sizeof units, &units, sizeof units);
         units += command->dispatch.threadgroup_units[slot];
     }
-    launch->node.shared_bytes = units * 16;
+    return units * 16U;
 }
 
 void mc_cuda_pack(const mc_command *command, const uint8_t *values, mc_cuda_launch *launch) {
@@ -162,24 +204,9 @@ void mc_cuda_pack(const mc_command *command, const uint8_t *values, mc_cuda_laun
     launch->node.parameters = &launch->parameter;
     launch->node.extra = NULL;
     pack_grid(&command->dispatch.grid, variant->layout.mapping, launch);
-    pack_threadgroup_slots(command, launch);
-
-    size_t offset =
-        MC_ROUND_UP(sizeof launch->header + command->argument_count * sizeof(void *), VALUE_UNIT);
-    for (size_t i = 0; i < command->argument_count; i++) {
-        const mc_argument *argument = &command->arguments[i];
-        launch->pointers[i] =
-            argument->storage ? mc_cuda_address(argument->storage, argument->offset) : NULL;
-        size_t room = variant->layout.value_bytes[i];
-        size_t size = value_bytes(argument);
-        for (size_t at = 0; at < room; at += VALUE_UNIT, offset += VALUE_UNIT) {
-            if (at < size) {
-                memcpy(launch->bytes + offset, values + argument->offset + at, VALUE_UNIT);
-            } else {
-                memset(launch->bytes + offset, 0, VALUE_UNIT);
-            }
-        }
-    }
+    uint8_t *rest = pack_pointers(command, &variant->layout, launch);
+    rest = pack_values(command, &variant->layout, values, rest);
+    launch->node.shared_bytes = pack_slots(command, rest);
 }
 
 static bool dispatch(mc_device *device, const mc_command *command, const uint8_t *values,
@@ -198,10 +225,6 @@ static bool dispatch(mc_device *device, const mc_command *command, const uint8_t
     mc_cuda_fail(device, result, mc_text_string(&action), error);
     mc_text_free(&action);
     return false;
-}
-
-static void *address_of(const mc_argument *argument) {
-    return mc_cuda_address(argument->storage, argument->offset);
 }
 
 bool mc_cuda_enqueue(mc_device *device, const mc_command *command, const uint8_t *values,

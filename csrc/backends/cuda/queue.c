@@ -234,7 +234,7 @@ void mc_cuda_finish(mc_device *device, mc_batch *batch) {
     }
     if (state->lost && batch->serial > state->completed) {
         mc_error_copy(&batch->error, &state->fault);
-    } else if (batch->timed) {
+    } else if (batch->timed && !batch->unobserved) {
         bool pushed = mc_cuda_enter(device);
         fail_batch(device, batch, read_times(state, batch), "read its timestamps");
         mc_cuda_leave(pushed);

@@ -59,84 +59,109 @@ constexpr unsigned value_offset(unsigned index) {
     return offset;
 }
 
+constexpr unsigned pointer_position(unsigned index) {
+    unsigned position = 0;
+    for (unsigned i = 0; i < index; i++) {
+        position += layout.value_bytes[i] == 0;
+    }
+    return position;
+}
+
+constexpr unsigned pointer_count = pointer_position(kernel::buffer_count);
+constexpr unsigned slots_offset = value_offset(kernel::buffer_count);
+constexpr unsigned rest_bytes =
+    slots_offset + (kernel::slot_count > 1 ? 2 * kernel::slot_count : 0);
+
 struct parameters {
     mc_launch_header header;
-    void *pointers[kernel::buffer_count ? kernel::buffer_count : 1];
-    alignas(16) unsigned char values[value_offset(kernel::buffer_count) + 1];
+    void *pointers[pointer_count ? pointer_count : 1];
+    alignas(rest_bytes ? 16 : 1) unsigned char rest[rest_bytes ? rest_bytes : 1];
 };
 
 template <unsigned Index> __MC_INLINE void *buffer(const parameters &given) {
-    constexpr unsigned offset = value_offset(Index);
+    constexpr unsigned offset = value_offset(Index), position = pointer_position(Index);
     if constexpr (value_offset(Index + 1) > offset) {
-        return const_cast<unsigned char *>(given.values + offset);
+        return const_cast<unsigned char *>(given.rest + offset);
     } else {
-        return given.pointers[Index];
-    }
-}
-
-// Both return false for a block or thread that only pads the launch.
-__MC_INLINE bool find_group(const mc_launch_header &header, unsigned *group) {
-    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GRID) {
-        const unsigned long index =
-            blockIdx.x + gridDim.x * (blockIdx.y + 1ul * gridDim.y * blockIdx.z);
-        const unsigned long row = index / header.groups[0], plane = row / header.groups[1];
-        group[0] = index - row * header.groups[0];
-        group[1] = row - plane * header.groups[1];
-        group[2] = plane;
-        return plane < header.groups[2];
-    } else {
-        group[0] = blockIdx.x;
-        group[1] = blockIdx.y;
-        group[2] = blockIdx.z;
-        return true;
-    }
-}
-
-__MC_INLINE bool find_thread(const mc_launch_header &header, position &at) {
-    const unsigned *size = at.threads_per_threadgroup;
-    unsigned *thread = at.thread_position_in_threadgroup;
-    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GROUPS) {
-        const unsigned index = msl_lane(threadIdx.x), row = index / size[0];
-        thread[0] = index - row * size[0];
-        thread[2] = row / size[1];
-        thread[1] = row - thread[2] * size[1];
-        at.thread_index_in_threadgroup = index;
-        return index < size[0] * size[1] * size[2];
-    } else {
-        thread[0] = threadIdx.x;
-        thread[1] = threadIdx.y;
-        thread[2] = threadIdx.z;
-        at.thread_index_in_threadgroup = thread[0] + size[0] * (thread[1] + size[1] * thread[2]);
-        const auto inside = [&](int axis) {
-            const unsigned start = at.threadgroup_position_in_grid[axis] * header.group_size[axis];
-            return thread[axis] < header.threads[axis] - start;
-        };
-        // Most launches have no partial groups, and most of the rest have them in x alone.
-        return header.ragged == 0 ||
-               (inside(0) && (header.ragged == 1 || (inside(1) && inside(2))));
+        return given.pointers[position];
     }
 }
 
 extern __shared__ __align__(__MC_DYNAMIC_ALIGNMENT) unsigned char dynamic_memory[];
 
+__MC_INLINE void *slot(const parameters &given, unsigned index) {
+    const auto *offsets = reinterpret_cast<const unsigned short *>(given.rest + slots_offset);
+    return dynamic_memory + (index ? 16 * offsets[index] : 0);
+}
+
+__MC_INLINE void spread(unsigned *axes, unsigned x, unsigned y, unsigned z) {
+    axes[0] = x;
+    axes[1] = y;
+    axes[2] = z;
+}
+
+// Both return false for a block or thread that only pads the launch.
+__MC_INLINE bool find_group(const mc_launch_header &header, position &at) {
+    unsigned *size = at.dispatch_threads_per_threadgroup, *count = at.threadgroups_per_grid;
+    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GROUPS) {
+        const unsigned shape = header.shape;
+        spread(size, (shape & 1023) + 1, (shape >> 10 & 1023) + 1, (shape >> 20) + 1);
+    } else {
+        spread(size, blockDim.x, blockDim.y, blockDim.z);
+    }
+    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GRID) {
+        for (int axis = 0; axis < 3; axis++) {
+            count[axis] = (header.threads[axis] - 1) / size[axis] + 1;
+        }
+        const unsigned long index =
+            blockIdx.x + gridDim.x * (blockIdx.y + 1ul * gridDim.y * blockIdx.z);
+        const unsigned long row = index / count[0], plane = row / count[1];
+        spread(at.threadgroup_position_in_grid, index - row * count[0], row - plane * count[1],
+               plane);
+        return plane < count[2];
+    } else {
+        spread(count, gridDim.x, gridDim.y, gridDim.z);
+        spread(at.threadgroup_position_in_grid, blockIdx.x, blockIdx.y, blockIdx.z);
+        return true;
+    }
+}
+
+// `room` counts the threads from the group's first to the grid's edge.
+__MC_INLINE bool find_thread(const mc_launch_header &header, const unsigned *room, position &at) {
+    const unsigned *size = at.threads_per_threadgroup;
+    unsigned *thread = at.thread_position_in_threadgroup;
+    if constexpr (layout.mapping & MC_LAUNCH_FLAT_GROUPS) {
+        const unsigned index = msl_lane(threadIdx.x), row = index / size[0];
+        spread(thread, index % size[0], row % size[1], row / size[1]);
+        at.thread_index_in_threadgroup = index;
+        return index < size[0] * size[1] * size[2];
+    } else {
+        spread(thread, threadIdx.x, threadIdx.y, threadIdx.z);
+        at.thread_index_in_threadgroup = thread[0] + size[0] * (thread[1] + size[1] * thread[2]);
+        // Most launches have no partial groups, and most of the rest have them in x alone.
+        return header.shape == 0 ||
+               (thread[0] < room[0] &&
+                (header.shape == 1 || (thread[1] < room[1] && thread[2] < room[2])));
+    }
+}
+
 template <int... Buffer, int... Slot>
 __MC_INLINE void run_thread(const parameters &given, indices<Buffer...>, indices<Slot...>) {
     const mc_launch_header &header = given.header;
     position at;
-    if (!find_group(header, at.threadgroup_position_in_grid)) {
+    if (!find_group(header, at)) {
         return;
     }
-    unsigned start[3];
+    unsigned start[3], room[3];
 #pragma unroll
     for (int axis = 0; axis < 3; axis++) {
-        const unsigned size = header.group_size[axis];
+        const unsigned size = at.dispatch_threads_per_threadgroup[axis];
         start[axis] = at.threadgroup_position_in_grid[axis] * size;
+        room[axis] = header.threads[axis] - start[axis];
         at.threads_per_grid[axis] = header.threads[axis];
-        at.threadgroups_per_grid[axis] = header.groups[axis];
-        at.dispatch_threads_per_threadgroup[axis] = size;
-        at.threads_per_threadgroup[axis] = ::umin(size, header.threads[axis] - start[axis]);
+        at.threads_per_threadgroup[axis] = ::umin(size, room[axis]);
     }
-    if (!find_thread(header, at)) {
+    if (!find_thread(header, room, at)) {
         return;
     }
 #pragma unroll
@@ -144,8 +169,7 @@ __MC_INLINE void run_thread(const parameters &given, indices<Buffer...>, indices
         at.thread_position_in_grid[axis] = start[axis] + at.thread_position_in_threadgroup[axis];
     }
     void *const buffers[] = {buffer<Buffer>(given)..., nullptr};
-    void *const threadgroup[] = {dynamic_memory +
-                                 (Slot ? 16 * header.threadgroup_offsets[Slot] : 0)...};
+    void *const threadgroup[] = {slot(given, Slot)..., nullptr};
     kernel::run(at, buffers, threadgroup);
 }
 
@@ -163,7 +187,7 @@ __device__ mc_launch_layout mc_entry_layout = mc::cuda::layout;
 __global__ void __launch_bounds__(mc::cuda::group_bound)
     __MC_ENTRY_NAME(const __grid_constant__ mc::cuda::parameters given) {
     mc::cuda::run_thread(given, mc::indices_to<mc::cuda::kernel::buffer_count>(),
-                         mc::indices_to<MC_LAUNCH_SLOTS>());
+                         mc::indices_to<mc::cuda::kernel::slot_count>());
 }
 }
 

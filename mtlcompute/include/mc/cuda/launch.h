@@ -1,7 +1,9 @@
 // What the host and a CUDA entry point tell each other. This file is both C and C++.
 //
-// An entry point has one parameter: an mc_launch_header, then a pointer for each buffer parameter,
-// then, from the next multiple of 16 bytes, the arguments that travel by value.
+// An entry point has one parameter: an mc_launch_header; the arguments that are pointers, with room
+// for at least one; from the next multiple of 16 bytes, those that are values; and the offset of
+// each [[threadgroup(n)]] slot, as an unsigned short in 16-byte units. It is kept small because
+// each 64 bytes that a short kernel reads are a miss in the constant cache.
 #ifndef __MC_CUDA_LAUNCH_H
 #define __MC_CUDA_LAUNCH_H
 
@@ -21,10 +23,9 @@ enum {
 
 struct mc_launch_header {
     unsigned threads[3];
-    unsigned group_size[3];
-    unsigned groups[3];
-    unsigned ragged; // 0: all groups are whole; 1: some are cut short in x; 2: in y or z as well
-    unsigned short threadgroup_offsets[MC_LAUNCH_SLOTS + 1]; // in 16-byte units
+    // With flat groups, the group's size less 1 along each axis, in 10 bits each from x up.
+    // Otherwise 0 if all groups are whole, 1 if some are cut short in x alone, and 2 if in y or z.
+    unsigned shape;
 };
 
 // How an entry point was built. Each module holds one, under the name mc_entry_layout.
