@@ -104,6 +104,7 @@ def unary_inputs():
     anywhere = np.arange(0, 0x7F800000, 0x7F800000 // 20011, dtype=np.uint32).view(np.float32)
     ranges = [rng.uniform(0, top, 10_000) for top in (1, 4, 130, 1e4, 1e5)]
     landmarks = [1, 0.5, 0.5**0.5, 2**0.5, 87.33654, 88.72284, 89.41599, 126, 128, 2**23, 2**24]
+    landmarks += [37.92978, 38.53184]
     landmarks = np.float32([*landmarks, *(np.arange(1, 400) * np.pi / 4), *np.arange(1, 40) / 2])
     around = (landmarks.view(np.int32)[:, None] + np.arange(-8, 9, dtype=np.int32)).ravel()
     parts = [SPECIALS, anywhere, *ranges, around.view(np.float32)]
@@ -246,12 +247,14 @@ def test_fast_functions_survive_reassociation(lowered):
         r[0] = sin(x + 1000.0f); r[1] = cos(x * 512.0f); r[2] = exp(x + 20.0f) * 0.5f;
         r[3] = log(x + 9.0f) + 1.0f; r[4] = tanh(x * 0.0009765625f); r[5] = pow(x, 5.0f);
         r[6] = pow(x, 2.0f); r[7] = rsqrt(x * x); r[8] = exp(x - INFINITY); r[9] = tanh(100.0f);
+        r[10] = exp2(x + 3.0f); r[11] = exp10(x - 2.0f);
     """
     x = np.arange(-8, 8, 2.0**-8)  # so that the arguments above are exact
-    actual = lowered.pointwise("in float x, out float r[10]", body)(x.astype(np.float32))
+    actual = lowered.pointwise("in float x, out float r[12]", body)(x.astype(np.float32))
     np.testing.assert_allclose(actual[:2], [np.sin(x + 1000), np.cos(x * 512)], rtol=0, atol=1e-6)
     expected = [np.exp(x + 20) / 2, np.log(x + 9) + 1, np.tanh(x / 1024), x**5, x**2, 1 / abs(x)]
     np.testing.assert_allclose(actual[2:8], expected, rtol=1e-5)
+    np.testing.assert_allclose(actual[10:], [2 ** (x + 3), 10 ** (x - 2)], rtol=1e-5)
     np.testing.assert_array_equal(actual[[6, 8, 9]], np.broadcast_arrays(x**2, 0, 1))
 
 

@@ -9,6 +9,11 @@
 #ifndef __CUDACC_RTC__
 namespace mc {
 
+// x - n * log(2). The constant is in two parts, so that nothing is lost to cancellation.
+__MC_INLINE float reduce_by_log2(float x, float n) {
+    return fused(n, 1.9046542e-9f, fused(n, -0.6931472f, x));
+}
+
 // (exp(x) - 1) / 4, for x from 0 to `limit`, at most 90, where it stays. The quarter leaves room
 // for results that are finite although exp(x) is not.
 __MC_INLINE float quarter_expm1(float x, float limit) {

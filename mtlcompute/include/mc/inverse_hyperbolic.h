@@ -50,8 +50,8 @@ __MC_INLINE float asinh(float x) {
 }
 
 __MC_INLINE float acosh(float x) {
-    float excess = x - 1;
-    float u = mc::fused(excess, 1, __builtin_sqrtf(mc::fused(x, x, -1)));
+    // fabs keeps the subtraction from being moved after the sum.
+    float u = __builtin_fabsf(x - 1) + __builtin_sqrtf(mc::fused(x, x, -1));
     bool far = x > mc::far_from_one;
     float result = mc::log_one_plus(far ? x : u, far ? 1 : 0);
     return x < 1 ? mc::float_nan : result;
