@@ -53,43 +53,36 @@ static uint32_t limit_attribute(const writer *w, const mc_declaration *declarati
     return w->tokens[attribute + 1].symbol == '(' ? attribute : 0;
 }
 
-static bool uses_template_parameter(const writer *w, uint32_t open) {
-    for (uint32_t at = open; at < w->tokens[open].partner; at++) {
-        const mc_token *token = &w->tokens[at];
-        for (mc_range item = {0}; mc_is_identifier(token) && w->definition->at.header &&
-                                  mc_next_item(w->tokens, w->definition->at.header, &item);) {
-            if (w->tokens[mc_parameter_name(w->tokens, item)].symbol == token->symbol) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-// Declares __mc_limit in the kernel's namespace.
-static void write_limit(const writer *w) {
+// The limit may use the template's parameters, and some of those may be deduced. So it is returned
+// by a function template with the same parameters, which takes a pointer to the kernel's type.
+static void write_limit_function(const writer *w, const mc_declaration *owner, uint32_t attribute) {
     mc_lowering *lowering = w->lowering;
-    const mc_declaration *owner = limit_attribute(w, w->kernel) ? w->kernel : w->definition;
-    uint32_t attribute = limit_attribute(w, owner);
-    bool dependent = attribute && owner != w->kernel && uses_template_parameter(w, attribute + 1);
+    const mc_outline *at = &owner->at;
     open_scope(w, owner->scope);
-    if (mc_begin_declaration(lowering, owner) && dependent) {
-        mc_write_range(lowering, (mc_range){owner->at.header - 1, owner->at.specifiers});
+    if (!mc_begin_declaration(lowering, owner)) {
+        return;
     }
-    mc_put(lowering, "constexpr unsigned __mc_declared_limit() { return %s", attribute ? "" : "0");
-    if (attribute) {
-        mc_write_range(lowering, (mc_range){attribute + 1, mc_skip(w->tokens, attribute + 1)});
+    if (owner != w->kernel) {
+        mc_write_range(lowering, (mc_range){at->header - 1, at->specifiers});
+        mc_put(lowering, "constexpr unsigned __mc_declared_limit(void (*)");
+        mc_write_range(lowering, (mc_range){at->parameters, mc_skip(w->tokens, at->parameters)});
+    } else {
+        mc_put(lowering, "template <class __mc_T> constexpr unsigned __mc_declared_limit(__mc_T");
     }
+    mc_put(lowering, ") { return");
+    mc_write_range(lowering, (mc_range){attribute + 1, mc_skip(w->tokens, attribute + 1)});
     mc_put(lowering, "; }");
     close_scope(w, owner->scope);
-    open_scope(w, w->kernel->scope);
-    mc_put(lowering, "constexpr unsigned __mc_limit =");
-    write_scope_name(w, owner->scope);
-    mc_put(lowering, "__mc_declared_limit");
-    if (mc_begin_declaration(lowering, w->kernel) && dependent) {
-        mc_write_range(lowering, template_arguments(w));
+}
+
+static void write_limit(const writer *w, const mc_declaration *owner) {
+    mc_put(w->lowering, "constexpr unsigned __mc_limit = %s", owner ? "" : "0;");
+    if (owner) {
+        write_scope_name(w, owner->scope);
+        mc_put(w->lowering, "__mc_declared_limit");
+        mc_write_range(w->lowering, owner != w->kernel ? template_arguments(w) : (mc_range){0});
+        mc_put(w->lowering, "(static_cast<__mc_function *>(nullptr));");
     }
-    mc_put(lowering, "();");
 }
 
 static void write_function_type(const writer *w) {
@@ -236,8 +229,17 @@ bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *
     }
     order_buffers(&w);
     *buffer_count = w.buffer_count;
-    write_limit(&w);
+    const mc_declaration *limited = limit_attribute(&w, w.kernel) ? w.kernel : w.definition;
+    uint32_t limit = limit_attribute(&w, limited);
+    if (limit) {
+        write_limit_function(&w, limited, limit);
+    }
+    open_scope(&w, w.kernel->scope);
+    if (!mc_begin_declaration(lowering, w.kernel)) {
+        return false;
+    }
     write_function_type(&w);
+    write_limit(&w, limit ? limited : NULL);
     write_call(&w);
     close_scope(&w, w.kernel->scope);
     write_struct(&w);

@@ -15,6 +15,7 @@ enum {
     MOST_LINES = 2000,
     LONGEST_MESSAGE = 600,
     LONGEST_RAW_LOG = 4000,
+    NVRTC_INDENT = 2, // of the line that it quotes; its caret is the only sign of a column
 };
 
 typedef enum { OTHER, ERROR, WARNING, NOTE, STEP_BEFORE, STEP_AFTER } line_kind;
@@ -106,7 +107,11 @@ static void read_log(explainer *e, char *log) {
             *log++ = '\0';
         }
         log_line line = text[0] == ' ' ? read_step(text, last_path) : read_placed(text);
-        if (line.kind != OTHER) {
+        size_t indent = strspn(text, " ");
+        if (strcmp(text + indent, "^") == 0 && indent >= NVRTC_INDENT && e->count &&
+            !e->lines[e->count - 1].place.column) {
+            e->lines[e->count - 1].place.column = (uint32_t)(indent - NVRTC_INDENT + 1);
+        } else if (line.kind != OTHER) {
             last_path = line.kind == ERROR ? line.place.path : last_path;
             e->lines[e->count++] = line;
         }
@@ -158,6 +163,14 @@ static void write_plainly(mc_text *text, const char *message) {
 }
 
 static void write_line(explainer *e, mc_place place, const char *severity, const char *message) {
+    size_t length = 0;
+    const char *line = mc_source_line(e->source, place.path, place.line, &length);
+    // Within a macro's expansion, a column says nothing about the line as it was written.
+    if (line && place.column > 1 &&
+        (place.column > length + 1 || (is_word_character(line[place.column - 1]) &&
+                                       is_word_character(line[place.column - 2])))) {
+        place.column = 0;
+    }
     mc_text plain = {0};
     write_plainly(&plain, message);
     mc_text_add(&e->text, e->text.size ? "\n" : "");

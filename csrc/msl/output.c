@@ -61,20 +61,28 @@ void mc_move_to(mc_lowering *lowering, const mc_token *token) {
     }
 }
 
-static void separate(mc_lowering *lowering, char next) {
-    static const char ALONE[] = " \n()[]{},;";
-    const mc_text *text = &lowering->text;
-    if (text->size && !text->failed && !strchr(ALONE, text->data[text->size - 1]) &&
-        !strchr(ALONE, next)) {
-        mc_text_add(&lowering->text, " ");
+static int class_of(char c) {
+    enum { ALONE, OPERATOR, WORD };
+    if (strchr(" \n()[]{},;", c)) {
+        return ALONE;
     }
+    return strchr("<>=!+-*/%&|^:?~#", c) ? OPERATOR : WORD;
+}
+
+// Whether the character would run into the last one, or make a number's exponent of it.
+static bool would_merge(const mc_lowering *lowering, char next) {
+    const mc_text *text = &lowering->text;
+    char last = text->size && !text->failed ? text->data[text->size - 1] : ' ';
+    return (class_of(last) && class_of(last) == class_of(next)) ||
+           (strchr("eEpP", last) && strchr("+-", next)) || (last == '.' && next == '*');
 }
 
 void mc_put(mc_lowering *lowering, const char *format, ...) {
     if (lowering->failed) {
         return;
     }
-    separate(lowering, format[0]);
+    // What a % stands for is not known yet.
+    mc_text_add(&lowering->text, format[0] == '%' || would_merge(lowering, format[0]) ? " " : "");
     va_list arguments;
     va_start(arguments, format);
     mc_text_vprintf(&lowering->text, format, arguments);
@@ -98,10 +106,11 @@ void mc_put_token(mc_lowering *lowering, const mc_token *token) {
     const mc_spelling *spelling = mc_spelling_of(lowering->stream, token);
     // The halves of >> stay together.
     if (!(token->flags & MC_JOINED) || lowering->cursor.last != token - 1) {
-        mc_move_to(lowering, token);
-        if (!touches(lowering, lowering->cursor.last, token)) {
-            separate(lowering, spelling->text[0]);
+        if (would_merge(lowering, spelling->text[0]) &&
+            !touches(lowering, lowering->cursor.last, token)) {
+            mc_text_add(&lowering->text, " ");
         }
+        mc_move_to(lowering, token);
     }
     if (!lowering->failed) {
         mc_text_append(&lowering->text, spelling->text, spelling->length);

@@ -93,7 +93,8 @@ static bool is_leading_scope(const mc_lowering *lowering, const mc_token *token)
         (before->symbol == ')' && lowering->tokens[before->partner - 1].symbol == S_DECLTYPE);
     bool is_ours = mc_among(mc_spell(lowering->stream, token + 1), "mc") &&
                    !mc_spelling_of(lowering->stream, token + 1)->names;
-    return token->symbol == S_SCOPE && !follows_name && !is_ours;
+    // In `asm("" ::: "memory")`, no name follows.
+    return token[1].kind == MC_LEX_NAME && !follows_name && !is_ours;
 }
 
 static bool vanishes(const mc_token *token) {

@@ -207,7 +207,7 @@ static bool is_anonymous_struct(const mc_token *tokens, uint32_t at) {
 
 static void plan_field(mc_lowering *lowering, uint32_t at) {
     const mc_token *tokens = lowering->tokens;
-    uint32_t last = at;
+    uint32_t last = at + (tokens[at].symbol == S_SCOPE);
     while (mc_is_identifier(&tokens[last]) && tokens[last + 1].symbol == S_SCOPE) {
         last += 2;
     }

@@ -17,7 +17,7 @@ static const mc_cpu_options LANGUAGE = {
     "-fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-asynchronous-unwind-tables "
     "-fno-stack-protector -fno-finite-loops -fno-math-errno -fno-trapping-math "
     "-fno-diagnostics-color",
-    "-fmax-errors=8 -fno-diagnostics-show-caret -fno-aggressive-loop-optimizations",
+    "-fmax-errors=8 -ftabstop=1 -fno-diagnostics-show-caret -fno-aggressive-loop-optimizations",
     "-ferror-limit=8 -fno-caret-diagnostics -fno-crash-diagnostics -fmax-type-align=8",
 };
 

@@ -5,6 +5,10 @@
 #include <mc/base.h>
 #include <mc/kernel.h>
 
+// GNU C++ predefines these, and MSL does not.
+#undef linux
+#undef unix
+
 // On CUDA the front end writes #pragma unroll itself. g++ takes only a literal count, and obeys it
 // even if the trip count is unknown, so a guess for "fully" can make a nest of loops take minutes
 // to compile. It unrolls short loops of known length unasked.

@@ -87,9 +87,9 @@ template <class T, int N> struct swizzle_target : lane_targets<T, N> {
     __MC_UPDATE(+) __MC_UPDATE(-) __MC_UPDATE(*) __MC_UPDATE(/) __MC_UPDATE(%)
     __MC_UPDATE(&) __MC_UPDATE(|) __MC_UPDATE(^) __MC_UPDATE(<<) __MC_UPDATE(>>)
 #undef __MC_UPDATE
-    __MC_INLINE V operator++() const { return *this += 1; }
+    __MC_INLINE V operator++() const { return operator+=(1); }
     // clang-format on
-    __MC_INLINE V operator--() const { return *this -= 1; }
+    __MC_INLINE V operator--() const { return operator-=(1); }
     __MC_INLINE V operator++(int) const {
         V before = *this;
         return ++*this, before;
