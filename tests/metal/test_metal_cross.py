@@ -48,6 +48,7 @@ def python_headers(tmp_path_factory):
         if header.name != "pyconfig.h":
             (directory / header.name).symlink_to(header)
     (directory / "pyconfig.h").write_text(PYCONFIG)
+    (directory / "endian.h").write_text("#include <machine/endian.h>\n")  # for NumPy's Linux build
     return directory
 
 
@@ -66,7 +67,8 @@ def test_the_extension_builds_for_macos(architecture, python_headers, tmp_path):
     }
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         logs = pool.map(lambda c: run(*target, *flags, "-c", c, "-o", objects[c]), objects)
-    assert "".join(logs) == ""
+    problems = set(logs) - {""}
+    assert not problems, "".join(problems)
 
     # Linked strictly, it may miss Python's symbols and no others.
     link = [*target, "-shared", *objects.values(), "-o", tmp_path / "_core.so"]

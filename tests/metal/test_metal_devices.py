@@ -144,6 +144,10 @@ with pytest.raises(ValueError, match="no None for 'maybe'"):
     kernel(y, None, y, threads=1)
 kernel(y, y, None, threads=1)
 assert y.item() == 0
+with dev.record(indirect=True) as graph:  # an operator passes None for what it lacks
+    z = mc.ops.rms_norm(dev.full(8, 3.0), eps=0)
+graph.run()
+np.testing.assert_allclose(z.numpy(), 1, rtol=1e-6)
 """
     run_on("m3-max", script, MTL_DEBUG_LAYER="1")
 

@@ -109,16 +109,16 @@ def test_the_public_headers(linter):
 def test_what_the_suite_compiled_from_our_files(linter):
     """Operators need their defines, so they are linted as the double received them."""
     received = Path(os.environ["_MTLCOMPUTE_METAL_SOURCES"]).glob("*.metal")
-    sources = {path.name: path.read_text() for path in received}
-    ours = {name: text for name, text in sources.items() if main_file(text).is_relative_to(PACKAGE)}
-    everything = "".join(ours.values())
-    missed = [path for path in PACKAGE.rglob("*.metal") if f'"{path}"' not in everything]
-    assert missed == [], "no test sent these to the double; run `make test-metal`"
+    shipped = {path: path.read_text() for path in PACKAGE.rglob("*.metal")}
+    ours, seen = {}, set()
+    for path in received:
+        text = path.read_text()
+        used = {name for name, whole in shipped.items() if f'"{name}"' in text or whole in text}
+        if used or "kernel void copy_points" in text:
+            ours[path.name] = text
+            seen |= used
+    assert seen == set(shipped), "no test sent the others to the double; run `make test-metal`"
     assert lint_all(linter, ours) == ""
-
-
-def main_file(text):
-    return Path(re.search(r'^#line 1 "(.*)"', text, re.MULTILINE)[1]) if "#line" in text else Path()
 
 
 def pointwise_forms(dev):

@@ -269,7 +269,9 @@ def test_an_indirect_graph_with_many_params_of_odd_sizes(metal, lib):
 
 
 def test_indirect_replay_falls_back_with_a_warning(metal):
-    lib = metal.compile(SOURCE + "kernel void optional(device float *y, device float *x) {}")
+    lib = metal.compile(
+        SOURCE + "kernel void optional(device float *y, device float *x) { y[0] += x ? 1 : 0; }"
+    )
     x, y = arrays(metal, 1, 0)
 
     def check(reason, *, target=y, then=lambda: None):

@@ -7,7 +7,7 @@
 
 #include "backends/metal/metal.h"
 
-enum { OLDEST_MACOS = 13, MOST_GPUS = 8 };
+enum { OLDEST_MACOS = 13, MOST_GPUS = 8, PLACEHOLDER_BYTES = 4096 };
 
 static struct {
     mc_metal_gpu gpus[MOST_GPUS];
@@ -188,6 +188,15 @@ static bool measure_simd_width(mc_metal_gpu *gpu, mc_error *error) {
     return gpu->store_pipeline != NULL;
 }
 
+static bool make_placeholder(mc_metal_gpu *gpu, mc_error *error) {
+    if (!gpu->placeholder) {
+        gpu->placeholder =
+            mtl_new_buffer(gpu->device, PLACEHOLDER_BYTES, MTLResourceStorageModeShared);
+    }
+    return gpu->placeholder ||
+           mc_fail(error, MC_ERROR_DEVICE, "%s has no memory to spare", gpu->info.name);
+}
+
 bool mc_metal_open(mc_device *device, mc_error *error) {
     mc_metal_gpu *gpu = mc_metal_find_gpu(device->ordinal, error);
     if (!gpu) {
@@ -195,7 +204,7 @@ bool mc_metal_open(mc_device *device, mc_error *error) {
     }
     void *pool = mc_objc.push_pool();
     bool ok = (gpu->info.generation || measure_simd_width(gpu, error)) &&
-              mc_metal_start_queue(gpu, error);
+              make_placeholder(gpu, error) && mc_metal_start_queue(gpu, error);
     mc_objc.pop_pool(pool);
     if (ok) {
         device->info = gpu->info;

@@ -5,8 +5,9 @@
 // Blits of over 4 GiB fail without a word.
 #define LARGEST_BLIT ((uint64_t)1 << 31)
 
-static bool check_argument(const mc_kernel *kernel, size_t position, const mc_argument *argument,
-                           mc_error *error) {
+static bool check_argument(const mc_command *dispatch, size_t position, mc_error *error) {
+    const mc_kernel *kernel = dispatch->dispatch.kernel;
+    const mc_argument *argument = &dispatch->arguments[position];
     const mc_metal_kernel *native = kernel->native;
     const mc_metal_library *library = kernel->library->native;
     const mc_parameter *parameter = &kernel->signature.parameters[position];
@@ -17,8 +18,7 @@ static bool check_argument(const mc_kernel *kernel, size_t position, const mc_ar
                        "this view starts at byte %zu; pass a copy of it",
                        kernel->name, parameter->name, alignment, argument->offset);
     }
-    if (library->gpu->validated && native->used[position] && !argument->storage &&
-        argument->size == 0) {
+    if (library->gpu->validated && mc_metal_binds_nil(dispatch, position)) {
         return mc_fail(error, MC_ERROR_VALUE,
                        "%s: Metal's validation layer allows no None for '%s', which the kernel "
                        "uses; pass a buffer, or unset MTL_DEBUG_LAYER",
@@ -30,7 +30,7 @@ static bool check_argument(const mc_kernel *kernel, size_t position, const mc_ar
 // Metal's own rules, on top of the core's.
 bool mc_metal_prepare(mc_command *dispatch, mc_error *error) {
     for (size_t i = 0; i < dispatch->argument_count; i++) {
-        if (!check_argument(dispatch->dispatch.kernel, i, &dispatch->arguments[i], error)) {
+        if (!check_argument(dispatch, i, error)) {
             return false;
         }
     }
@@ -91,9 +91,11 @@ void mc_metal_suspect(mc_metal_encoder *encoder, const char *name) {
     }
 }
 
-static void bind(mc_metal_encoder *encoder, uint32_t slot, const mc_argument *argument,
+static void bind(mc_metal_encoder *encoder, const mc_command *dispatch, size_t position,
                  const uint8_t *values) {
-    mc_id buffer = argument->storage ? argument->storage->block.handle : NULL;
+    const mc_argument *argument = &dispatch->arguments[position];
+    uint32_t slot = dispatch->dispatch.kernel->signature.parameters[position].index;
+    mc_id buffer = mc_metal_buffer(dispatch, position);
     uint64_t offset = mc_metal_offset(argument);
     if (!buffer && argument->size) {
         mtl_set_bytes(encoder->encoder, values + offset, MC_ROUND_UP(argument->size, 16), slot);
@@ -118,7 +120,7 @@ static void encode_dispatch(mc_metal_encoder *encoder, const mc_command *command
     _Alignas(16) uint8_t scratch[MC_MAX_VALUE_BYTES];
     const uint8_t *values = mc_command_values(command, repeat.params, repeat.number, scratch);
     for (size_t i = 0; i < command->argument_count; i++) {
-        bind(encoder, kernel->signature.parameters[i].index, &command->arguments[i], values);
+        bind(encoder, command, i, values);
     }
     for (uint32_t slots = kernel->signature.threadgroup_slots; slots; slots &= slots - 1) {
         unsigned slot = (unsigned)__builtin_ctz(slots);

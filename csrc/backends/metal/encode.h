@@ -47,6 +47,25 @@ static inline MTLSize mc_metal_size(const uint32_t extent[3]) {
     return (MTLSize){extent[0], extent[1], extent[2]};
 }
 
+// The buffer for an argument of a dispatch; NULL for a value, and for a None that must be nil.
+// Validation and indirect commands both refuse nil, so it is bound only where a kernel could tell.
+// Our own operators cannot: they take a flag beside each optional array.
+static inline mc_id mc_metal_buffer(const mc_command *dispatch, size_t position) {
+    const mc_argument *argument = &dispatch->arguments[position];
+    if (argument->storage || argument->size) {
+        return argument->storage ? argument->storage->block.handle : NULL;
+    }
+    const mc_kernel *kernel = dispatch->dispatch.kernel;
+    const mc_metal_gpu *gpu = kernel->library->device->native;
+    bool can_tell = ((const mc_metal_kernel *)kernel->native)->used[position] &&
+                    !kernel->library->source.internal;
+    return can_tell ? NULL : gpu->placeholder;
+}
+
+static inline bool mc_metal_binds_nil(const mc_command *dispatch, size_t position) {
+    return dispatch->arguments[position].size == 0 && !mc_metal_buffer(dispatch, position);
+}
+
 // An empty view may start at the very end of its buffer, where Metal allows no binding.
 static inline uint64_t mc_metal_offset(const mc_argument *argument) {
     return argument->size ? argument->offset : 0;

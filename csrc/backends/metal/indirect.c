@@ -53,7 +53,7 @@ static bool is_safe(const mc_graph *graph, mc_error *why) {
         const mc_command *command = graph->list.entries[i].command;
         for (size_t j = 0; is_dispatch(&graph->list, i) && j < command->argument_count; j++) {
             const mc_argument *argument = &command->arguments[j];
-            if (!argument->storage && argument->size == 0) {
+            if (mc_metal_binds_nil(command, j)) {
                 return refuse(why, "they cannot bind None");
             }
             if (mc_metal_offset(argument) > UINT32_MAX) {
@@ -148,8 +148,8 @@ static bool list_resources(const mc_list *list, indirect_graph *self, mc_error *
     for (size_t i = 0; i < list->count; i++) {
         const mc_command *command = list->entries[i].command;
         for (size_t j = 0; is_dispatch(list, i) && j < command->argument_count; j++) {
-            if (command->arguments[j].storage) {
-                resources[count++] = command->arguments[j].storage->block.handle;
+            if (mc_metal_buffer(command, j)) {
+                resources[count++] = mc_metal_buffer(command, j);
             }
         }
     }
@@ -167,9 +167,9 @@ static void encode_dispatch(mc_id slot, const mc_command *command, mc_id values,
     const mc_kernel *kernel = command->dispatch.kernel;
     mtl_indirect_pipeline(slot, ((const mc_metal_kernel *)kernel->native)->indirect_pipeline);
     for (size_t i = 0; i < command->argument_count; i++) {
-        const mc_argument *argument = &command->arguments[i];
-        mtl_indirect_buffer(slot, argument->storage ? argument->storage->block.handle : values,
-                            mc_metal_offset(argument) + (argument->storage ? 0 : base),
+        mc_id buffer = mc_metal_buffer(command, i);
+        mtl_indirect_buffer(slot, buffer ? buffer : values,
+                            mc_metal_offset(&command->arguments[i]) + (buffer ? 0 : base),
                             kernel->signature.parameters[i].index);
     }
     for (uint32_t slots = kernel->signature.threadgroup_slots; slots; slots &= slots - 1) {

@@ -18,6 +18,7 @@ typedef struct {
     bool is_virtual;
     bool validated; // Metal's API validation is on, and aborts the process at a complaint
     struct mc_metal_queue *queue;
+    mc_id placeholder; // a buffer that stands in for None; see mc_metal_buffer
     // Under the host's lock.
     mc_id store_pipeline;
     struct mc_metal_products *products;
