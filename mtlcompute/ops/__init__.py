@@ -4,11 +4,13 @@ They take float32, float16 or bfloat16 and accumulate in float32. Operands are B
 libraries' tensors on the device, or NumPy arrays; the result is a NumPy array if all of them were.
 """
 
+from mtlcompute.ops._attention import attention
 from mtlcompute.ops._rms_norm import rms_norm
 from mtlcompute.ops._softmax import softmax
 from mtlcompute.ops._swiglu import swiglu
 
 __all__ = [
+    "attention",
     "rms_norm",
     "softmax",
     "swiglu",

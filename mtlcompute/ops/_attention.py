@@ -1,0 +1,259 @@
+"""Scaled dot-product attention. attention.metal describes the method."""
+
+import functools
+import math
+import operator
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtlcompute._core import Buffer, Device, Kernel, Param
+from mtlcompute._devices import traits
+from mtlcompute.ops import _tiles
+from mtlcompute.ops._operands import (
+    Array,
+    Call,
+    Shape,
+    ceil_div,
+    has_packed_rows,
+    load,
+    merge_axes,
+    span,
+)
+from mtlcompute.ops._tiles import Unit
+
+_MAX_AXES = 15  # a Buffer has 16: all but two, with the heads split in two
+_PROBLEM = struct.Struct(f"{5 * (3 + _MAX_AXES)}q{_MAX_AXES}I7i")  # struct Problem
+_MAX_EXTENT = 2**30  # the kernel counts in 32 bits
+
+_FEW_QUERIES = 16
+_LEAST_SPLIT = 256  # keys
+_MAX_SPLITS = 128
+
+
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | Param | None = None,
+    causal: bool = False,
+    mask: Array | None = None,
+    kv_length: int | Param | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`softmax(q @ k.mT * scale + mask) @ v`, for arrays of `(batch, heads, length, dim)`.
+
+    `k` and `v` may have fewer heads, each serving a run of those of `q`, and `v` another `dim`.
+    `scale` defaults to `dim ** -0.5`. `causal` aligns the last query with the last key. `mask`
+    broadcasts to `(batch, heads, queries, keys)`: a boolean one is true where a query attends, and
+    a float one is added. Only the first `kv_length` keys and values are read. A query that sees no
+    key gives zeros.
+    """
+    call = Call("attention", out, required=3, any_dtype=("mask",), q=q, k=k, v=v, mask=mask)
+    q, k, v, mask = call.inputs
+    _check_shapes(call, q, k, v)
+    if scale is None:
+        scale = max(q.shape[-1], 1) ** -0.5
+    elif not isinstance(scale, Param) and not math.isfinite(call.number("scale", scale)):
+        raise ValueError(f"attention: scale must be finite, not {scale}")
+    length = _checked_length(k, kv_length)
+    if mask is not None:
+        _check_mask(call, q, k, mask, length)
+    with call:
+        y = call.output((*q.shape[:-1], v.shape[-1]), writable=has_packed_rows)
+        if y.size:
+            _launch(call, (q, k, v, mask, y), scale, bool(causal), length)
+    return call.finish()
+
+
+def _check_shapes(call: Call, q: Buffer, k: Buffer, v: Buffer) -> None:
+    queries, keys = q.shape, k.shape
+    if len(queries) < 2 or len(keys) != len(queries) or queries[:-3] != keys[:-3]:
+        raise call.mismatch("q and k must be (batch, heads, length, dim), with one batch", q=q, k=k)
+    if queries[-1] != keys[-1]:
+        raise call.mismatch("q and k must have the same last axis", q=q, k=k)
+    if v.shape[:-1] != keys[:-1]:
+        raise call.mismatch("k and v may differ only in their last axis", k=k, v=v)
+    if queries[:-2] != keys[:-2] and (keys[-3] == 0 or queries[-3] % keys[-3]):
+        raise call.mismatch("the heads of q must be a multiple of those of k", q=q, k=k)
+
+
+def _checked_length(k: Buffer, kv_length: int | Param | None) -> int | Param:
+    if kv_length is None or isinstance(kv_length, Param):
+        return k.shape[-2] if kv_length is None else kv_length
+    if isinstance(kv_length, bool) or not hasattr(kv_length, "__index__"):
+        raise TypeError(f"attention: kv_length must be an int or a Param, not {kv_length!r}")
+    if not 0 <= kv_length <= k.shape[-2]:
+        raise ValueError(
+            f"attention: kv_length is {kv_length}, but 'k' has shape {k.shape}, which holds 0 to "
+            f"{k.shape[-2]} keys"
+        )
+    return operator.index(kv_length)
+
+
+def _check_mask(call: Call, q: Buffer, k: Buffer, mask: Buffer, length: int | Param) -> None:
+    if mask.dtype not in (np.bool_, np.float32, call.dtype):
+        raise TypeError(
+            f"attention: 'mask' is {mask.dtype}, but must be bool, float32 or the dtype of q, "
+            f"{call.dtype}; convert it with .astype()"
+        )
+    scores = (*q.shape[:-1], length if mask.shape[-1:] == (length,) else k.shape[-2])
+    pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
+    if mask.ndim > q.ndim or any(have not in (1, need) for have, need in pairs):
+        raise call.mismatch(f"mask must broadcast to the scores, {scores}", mask=mask)
+
+
+class _Tiling(NamedTuple):
+    """The macros of attention.metal."""
+
+    queries: int
+    keys: int
+    depth: int
+    width: int
+    simdgroups: int
+    pipelined: bool = False
+
+    def memory(self, unit: Unit, itemsize: int) -> int:
+        """sizeof(Panels)."""
+        q = _tiles.panel_bytes(unit, itemsize, self.queries, self.depth)
+        k = _tiles.panel_bytes(unit, itemsize, self.depth, self.keys, transposed=True)
+        v = _tiles.panel_bytes(unit, itemsize, self.keys, self.width)
+        return q + (2 * (k + v) if self.pipelined else max(k, v))
+
+
+def _tilings(unit: Unit, itemsize: int, few: bool, depth: int, width: int) -> Iterator[_Tiling]:
+    """Fastest first. The last fits any device. Head sizes fall into a few classes."""
+    whole_depth = depth <= 256
+    depth = min(ceil_div(max(depth, 1), 64) * 64, 256)
+    width = 64 if width <= 64 else 128
+    if unit == Unit.SERIAL:
+        yield _Tiling(_FEW_QUERIES if few else 192, 128, depth, width, 1)
+    if unit >= Unit.WARP and itemsize == 2 and whole_depth:
+        if few:
+            yield _Tiling(_FEW_QUERIES, 32, depth, width, 1, pipelined=True)
+        if unit == Unit.WARPGROUP:
+            yield _Tiling(128, 128, depth, width, 8, pipelined=True)
+            yield _Tiling(128, 64, depth, width, 8, pipelined=True)
+        yield _Tiling(64, 64, depth, width, 4, pipelined=True)
+    band = 16 if unit >= Unit.WARP else 8
+    queries = _FEW_QUERIES if few else 4 * band
+    for part in min(depth, 192), min(depth, 128), 64:
+        for keys in 32, 16:
+            yield _Tiling(queries, keys, part, width, queries // band)
+
+
+class _View(NamedTuple):
+    shape: Shape
+    strides: Shape
+    start: int
+    dtype: np.dtype[Any]
+
+    def split_heads(self, ndim: int, sharing: int) -> list[int]:
+        """Element strides along (batch..., head of k, head among those sharing it, row, column)."""
+        size = self.dtype.itemsize
+        steps = [s // size if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)]
+        *batch, head, row, column = [0] * (ndim - len(steps)) + steps
+        return [*batch, head * (sharing or 1), head if sharing else 0, row, column]
+
+
+class _Plan(NamedTuple):
+    kernel: Kernel
+    join: Kernel | None
+    problem: bytes
+    groups: Shape
+    group_size: int
+    memory: int
+    parts: Shape  # (heads, queries, splits, width)
+
+
+def _count_splits(device: Device, groups: int, few: bool, keys: int) -> int:
+    """Enough to fill the device, if each then still has a fair number of keys."""
+    about = traits(device)
+    units = about.compute_units or 16  # Metal does not say
+    wanted = units * (2 if about.serial_threads else 6 if few else 1)
+    return max(1, min(wanted // groups, keys // _LEAST_SPLIT, _MAX_SPLITS))
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(device: Device, causal: bool, *views: tuple[Any, ...] | None) -> _Plan:
+    q, k, v, mask, out = (_View(*view) if view else None for view in views)
+    assert q and k and v and out
+    *batch, heads, queries, depth = q.shape if len(q.shape) > 2 else (1, *q.shape)
+    kv_heads, capacity, width = (1, *v.shape)[-3:]
+    sharing, ndim = heads // kv_heads, len(batch) + 3
+    extents = [*batch, kv_heads, sharing, queries]
+    if max(math.prod(extents[:-1]), queries, capacity, depth, width) > _MAX_EXTENT:
+        raise ValueError(f"attention: 'q' {q.shape} or 'v' {v.shape} is too long; split it")
+    operands = (q, k, v, mask or _View((), (), 0, q.dtype), out)
+    strides = [o.split_heads(ndim, 0 if o is k or o is v else sharing) for o in operands]
+    if queries == 1:
+        # Heads that share keys become the rows of one tile, so that the cache is read once.
+        queries, extents[-2], causal = sharing, 1, False
+        for steps in strides[0], strides[3], strides[4]:
+            steps[-2] = steps[-3]
+    extents, head_strides = merge_axes(tuple(extents[:-1]), *(tuple(s[:-2]) for s in strides))
+
+    unit, few, size = _tiles.unit(device), queries <= _FEW_QUERIES, q.dtype.itemsize
+    room = traits(device).internal_threadgroup_memory
+    tiling = next(
+        t for t in _tilings(unit, size, few, depth, width) if t.memory(unit, size) <= room
+    )
+    x, y, z = ceil_div(queries, tiling.queries), ceil_div(width, tiling.width), math.prod(extents)
+    splits = _count_splits(device, x * y * z, few, capacity)
+
+    unused = [0] * (_MAX_AXES - len(extents))
+    fields: list[int] = []
+    for operand, steps, between in zip(operands, strides, head_strides, strict=True):
+        fields += operand.start, steps[-2], steps[-1], *reversed(between), *unused
+    fields += *reversed(extents), *unused, len(extents), queries, capacity, depth, width
+    defines = {name.upper(): value for name, value in tiling._asdict().items()}
+    defines |= (
+        _tiles.defines(device, unit) | {"T": q.dtype} | ({"MASK": mask.dtype} if mask else {})
+    )
+    return _Plan(
+        kernel=load(device, "attention.metal", "attention", **defines),
+        join=load(device, "attention.metal", "join_splits", **defines) if splits > 1 else None,
+        problem=_PROBLEM.pack(*fields, splits, causal),
+        groups=(x, y * splits, z),
+        group_size=_tiles.group_size(unit, tiling.simdgroups),
+        memory=tiling.memory(unit, size),
+        parts=(z, queries, splits, width),
+    )
+
+
+def _launch(
+    call: Call,
+    buffers: tuple[Buffer | None, ...],
+    scale: float | Param,
+    causal: bool,
+    length: int | Param,
+) -> None:
+    spans: list[Buffer | None] = []
+    views: list[tuple[Any, ...] | None] = []
+    for buffer in buffers:
+        flat, start = (None, 0) if buffer is None else span(buffer)
+        spans.append(flat)
+        views.append(
+            None if buffer is None else (buffer.shape, buffer.strides, start, buffer.dtype)
+        )
+    plan = _plan(call.device, causal, *views)
+    parts = summaries = None
+    if plan.join:
+        parts, summaries = call.device.empty(plan.parts), call.device.empty((*plan.parts[:-1], 2))
+    plan.kernel(
+        *spans,
+        parts,
+        summaries,
+        plan.problem,
+        scale,
+        length,
+        groups=plan.groups,
+        group_size=plan.group_size,
+        threadgroup_memory=(plan.memory,),
+    )
+    if plan.join:
+        heads, queries, _, width = plan.parts
+        plan.join(parts, summaries, spans[-1], plan.problem, scale, threads=(width, queries, heads))
