@@ -29,6 +29,10 @@ static inline const char *mc_computed_name(const mc_emitter *e, size_t position)
     return mc_scalars[e->form->operands[position].computed].msl_name;
 }
 
+static inline const char *mc_index_name(const mc_emitter *e, size_t position) {
+    return mc_scalars[e->form->operands[position].index].msl_name;
+}
+
 // Whether the operand is read or written through `at` pointers.
 static inline bool mc_has_row_pointers(const mc_emitter *e, size_t position) {
     const mc_declaration *argument = &e->arguments[position];
@@ -47,6 +51,15 @@ void mc_emit_point_head(mc_emitter *e);
 // For the point at `column`. With `from_packs`, elements come from and go to `pack`s, at `slot`.
 void mc_emit_point(mc_emitter *e, bool from_packs);
 void mc_emit_element(mc_emitter *e, size_t position, size_t component);
+
+// cpu.c
+void mc_emit_run_function(mc_emitter *e);
+void mc_emit_run_head(mc_emitter *e, bool declare); // else the call
+// Whether the operand's elements come from and go to `wide` arrays of float, at `lane`.
+bool mc_is_staged(const mc_emitter *e, size_t position);
+
+// gpu.c
+void mc_emit_gpu_item(mc_emitter *e);
 
 // reduce.c
 const char *mc_total_type(const mc_emitter *e, size_t position);

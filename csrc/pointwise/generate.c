@@ -8,10 +8,6 @@ static const char *constness(const mc_declaration *argument) {
     return mc_is_written(argument) ? "" : "const ";
 }
 
-static const char *index_name(const mc_emitter *e, size_t position) {
-    return mc_scalars[e->form->operands[position].index].msl_name;
-}
-
 static void emit_plan_struct(mc_emitter *e) {
     bool wide = mc_plan_uses_long(e->plan);
     mc_emit(e, "typedef %1$s mc_index;\ntypedef u%1$s mc_count;\n\nstruct mc_plan {\n",
@@ -50,7 +46,7 @@ static void emit_row(mc_emitter *e) {
     for (size_t i = 0; i < e->count; i++) {
         const mc_declaration *argument = &e->arguments[i];
         if (argument->view) {
-            mc_emit(e, "device const %1$s *where_%2$s = index_%2$s + (0", index_name(e, i),
+            mc_emit(e, "device const %1$s *where_%2$s = index_%2$s + (0", mc_index_name(e, i),
                     argument->name);
             if (e->form->reversed) {
                 mc_emit(e, " + plan.indexorigin_%s", argument->name);
@@ -70,156 +66,6 @@ static void emit_row(mc_emitter *e) {
     }
 }
 
-// One parameter of mc_run, or the argument for it.
-static void emit_run_name(mc_emitter *e, bool declare, const char *space, const char *type,
-                          const char *pointer) {
-    mc_emit(e, ", ");
-    if (declare) {
-        mc_emit(e, "%s%s %s", space, type, pointer);
-    }
-}
-
-static void emit_run_operand(mc_emitter *e, size_t i, bool declare) {
-    const mc_declaration *argument = &e->arguments[i];
-    const char *space = mc_is_written(argument) ? "device " : "device const ";
-    if (argument->view) {
-        emit_run_name(e, declare, "device const ", index_name(e, i), "*__restrict ");
-        mc_emit(e, "where_%s", argument->name);
-    }
-    if (argument->view || argument->table) {
-        // Views may share an array, so they promise nothing.
-        emit_run_name(e, declare, space, mc_stored_name(e, i),
-                      argument->view ? "*" : "*__restrict ");
-        mc_emit(e, "data_%s", argument->name);
-    }
-    for (size_t c = 0; c < argument->component_count; c++) {
-        if (argument->reduction) {
-            emit_run_name(e, declare, "thread ", mc_total_type(e, i), "*__restrict ");
-            mc_emit(e, "total%zu_%s", c, argument->name);
-        } else if (mc_has_row_pointers(e, i) && !e->form->operands[i].twin) {
-            emit_run_name(e, declare, space, mc_stored_name(e, i), "*__restrict ");
-            mc_emit(e, "at%zu_%s", c, argument->name);
-        }
-    }
-}
-
-static void emit_run_list(mc_emitter *e, bool declare) {
-    mc_emit(e, declare ? "mc_run(const mc_plan plan, mc_index row, mc_index part"
-                       : "mc_run(plan, row, part");
-    for (int axis = 0; e->kernel->uses_axes && axis + 1 < e->form->ndim; axis++) {
-        emit_run_name(e, declare, "", "mc_index", "");
-        mc_emit(e, "coord%d", axis);
-    }
-    for (size_t i = 0; i < e->count; i++) {
-        emit_run_operand(e, i, declare);
-    }
-    if (e->kernel->signature.has_views) {
-        emit_run_name(e, declare, "device ", "atomic_uint", "*");
-        mc_emit(e, "alarm");
-    }
-    mc_emit(e, ")");
-}
-
-// The CPU's inner loop. It is a function because compilers trust __restrict only on parameters,
-// and each component has a pointer of its own so that none needs a run-time overlap test.
-static void emit_run_function(mc_emitter *e) {
-    mc_emit(e, "static inline void ");
-    emit_run_list(e, true);
-    mc_emit(e,
-            " {\n"
-            "const mc_index first = part * plan.run;\n"
-            "const mc_index end = first + plan.run < plan.extent%1$d ? first + plan.run : "
-            "plan.extent%1$d;\n",
-            e->form->ndim - 1);
-    if (e->kernel->signature.has_reductions) {
-        mc_emit(e,
-                "for (mc_index block = first; block < end; block += %1$d) {\n"
-                "const mc_index lanes = end - block < %1$d ? end - block : %1$d;\n"
-                "for (mc_index lane = 0; lane < lanes; lane++) {\n"
-                "const mc_index column = block + lane;\n",
-                MC_POINTWISE_LANES);
-    } else {
-        mc_emit(e, "for (mc_index column = first; column < end; column++) {\n");
-    }
-    mc_emit_point(e, false);
-    mc_emit(e, "%s}\n}\n\n", e->kernel->signature.has_reductions ? "}\n" : "");
-}
-
-static void emit_slot_loop(mc_emitter *e) {
-    mc_emit(e,
-            "#pragma unroll\n"
-            "for (int slot = 0; slot < %d; slot++) {\n"
-            "const mc_index column = first + slot * gap;\n",
-            e->form->width);
-}
-
-static void emit_pack_move(mc_emitter *e, size_t position, size_t component, bool store) {
-    const char *name = e->arguments[position].name, *type = mc_stored_name(e, position);
-    if (e->form->layout == MC_LAYOUT_PACKED) {
-        mc_emit(e,
-                store ? "*(device mc_pack<%1$s> *)(at%2$zu_%3$s + first) = pack%2$zu_%3$s;\n"
-                      : "pack%2$zu_%3$s = *(device const mc_pack<%1$s> *)(at%2$zu_%3$s + first);\n",
-                type, component, name);
-        return;
-    }
-    emit_slot_loop(e);
-    if (store) {
-        mc_emit_element(e, position, component);
-    }
-    mc_emit(e, store ? " = pack%zu_%s.element[slot]" : "pack%zu_%s.element[slot] = ", component,
-            name);
-    if (!store) {
-        mc_emit_element(e, position, component);
-    }
-    mc_emit(e, ";\n}\n");
-}
-
-static void emit_pack_moves(mc_emitter *e, bool store) {
-    for (size_t i = 0; i < e->count; i++) {
-        const mc_declaration *argument = &e->arguments[i];
-        if (e->form->operands[i].step == MC_STEP_ZERO) {
-            continue;
-        }
-        for (size_t c = 0; c < argument->component_count; c++) {
-            if (!store) {
-                mc_emit(e, "mc_pack<%s> pack%zu_%s;\n", mc_stored_name(e, i), c, argument->name);
-            }
-            if (store ? mc_is_written(argument) : argument->intent != MC_OUT) {
-                emit_pack_move(e, i, c, store);
-            }
-        }
-    }
-}
-
-// A GPU thread issues all its loads before it computes, so that they are in flight together.
-static void emit_gpu_item(mc_emitter *e) {
-    int width = e->form->width, last = e->form->ndim - 1;
-    if (width == 1) {
-        mc_emit(e, "do {\nconst mc_index column = part;\n");
-        mc_emit_point(e, false);
-        mc_emit(e, "} while (false);\n");
-        return;
-    }
-    if (e->form->layout == MC_LAYOUT_PACKED) {
-        mc_emit(e, "const mc_index first = part * %d, gap = 1;\n", width);
-    } else {
-        mc_emit(e, "const mc_index first = part, gap = plan.per_row;\n");
-    }
-    mc_emit(e, "if (first + %d * gap < plan.extent%d) {\n", width - 1, last);
-    emit_pack_moves(e, false);
-    emit_slot_loop(e);
-    mc_emit_point(e, true);
-    mc_emit(e, "}\n");
-    emit_pack_moves(e, true);
-    mc_emit(e,
-            "} else {\n"
-            "#pragma unroll 1\n"
-            "for (mc_index column = first; column < plan.extent%d; column += gap) {\n",
-            last);
-    mc_emit_point(e, false);
-    mc_emit(e, "}\n}\n");
-}
-
 static bool has_two_axes(const mc_emitter *e) {
     return e->form->large && e->form->layout != MC_LAYOUT_RUNS &&
            !e->kernel->signature.has_reductions;
@@ -232,7 +78,7 @@ static void emit_items(mc_emitter *e) {
                 "for (mc_index item = start; item < start + plan.per_thread && item < plan.items; "
                 "item++) {\n");
         emit_row(e);
-        emit_run_list(e, false);
+        mc_emit_run_head(e, false);
         mc_emit(e, ";\n}\n");
         return;
     }
@@ -246,7 +92,7 @@ static void emit_items(mc_emitter *e) {
         mc_emit(e, "if (start < plan.items) {\nconst mc_index item = start;\n");
     }
     emit_row(e);
-    emit_gpu_item(e);
+    mc_emit_gpu_item(e);
     mc_emit(e, "}\n");
 }
 
@@ -267,7 +113,7 @@ static int emit_kernel_head(mc_emitter *e) {
                     mc_stored_name(e, i), argument->name, slot++);
         }
         if (argument->view) {
-            mc_emit(e, "    device const %s *index_%s [[buffer(%d)]],\n", index_name(e, i),
+            mc_emit(e, "    device const %s *index_%s [[buffer(%d)]],\n", mc_index_name(e, i),
                     argument->name, slot++);
         }
     }
@@ -327,7 +173,7 @@ bool mc_plan_generate(const mc_plan *plan, mc_text *source, mc_error *error) {
     mc_emit_point_head(e);
     mc_emit(e, ";\n\n");
     if (plan->form.layout == MC_LAYOUT_RUNS) {
-        emit_run_function(e);
+        mc_emit_run_function(e);
     }
     int buffers = emit_kernel_head(e);
     if (reduces) {

@@ -12,7 +12,7 @@ enum {
     CPU_THREADS = 64,
     SHORTEST_RUN = 1024,
     LONGEST_RUN = 16384,
-    MAX_ROWS_PER_TOTAL = 256,
+    MAX_TERMS_PER_TOTAL = 64,
     // A GPU reduction keeps each thread busy for a while, and leaves few totals to fold.
     MIN_ITEMS_PER_REDUCING_THREAD = 4,
     REDUCING_GROUPS_PER_UNIT = 32,
@@ -231,12 +231,14 @@ static void share_on_cpu(mc_plan *plan, int64_t rows, int64_t row) {
     int64_t share = MC_ROUND_UP(rows * row / CPU_THREADS, MC_POINTWISE_LANES);
     plan->form.layout = MC_LAYOUT_RUNS;
     plan->form.width = 1;
-    plan->run = MC_MIN(MC_MAX(share, SHORTEST_RUN), LONGEST_RUN);
+    bool reduces = plan->call->kernel->signature.has_reductions;
+    int64_t longest = reduces ? MAX_TERMS_PER_TOTAL * MC_POINTWISE_LANES : LONGEST_RUN;
+    plan->run = MC_MIN(MC_MAX(share, SHORTEST_RUN), longest);
     plan->per_row = MC_CEIL_DIV(row, plan->run);
     plan->items = rows * plan->per_row;
     plan->per_thread = MC_MAX(plan->run / MC_MAX(row, 1), 1);
-    if (plan->call->kernel->signature.has_reductions) {
-        plan->per_thread = MC_MIN(plan->per_thread, MAX_ROWS_PER_TOTAL);
+    if (reduces) {
+        plan->per_thread = MC_MIN(plan->per_thread, MAX_TERMS_PER_TOTAL);
     }
     plan->groups = MC_CEIL_DIV(plan->items, plan->per_thread);
 }

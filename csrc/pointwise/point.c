@@ -116,6 +116,8 @@ void mc_emit_element(mc_emitter *e, size_t position, size_t component) {
 static void emit_place(mc_emitter *e, size_t position, size_t component, bool from_packs) {
     if (from_packs && e->form->operands[position].step != MC_STEP_ZERO) {
         mc_emit(e, "pack%zu_%s.element[slot]", component, e->arguments[position].name);
+    } else if (mc_is_staged(e, position)) {
+        mc_emit(e, "wide%zu_%s[lane]", component, e->arguments[position].name);
     } else {
         mc_emit_element(e, position, component);
     }
@@ -171,7 +173,8 @@ static void emit_store(mc_emitter *e, size_t position, size_t component, bool fr
         mc_emit(e, ", value_%s", argument->name);
     } else {
         emit_place(e, position, component, from_packs);
-        mc_emit(e, " = %s(value_%s", mc_stored_name(e, position), argument->name);
+        mc_emit(e, " = %s(value_%s",
+                mc_is_staged(e, position) ? "float" : mc_stored_name(e, position), argument->name);
     }
     mc_emit_subscripts(e, argument, component);
     mc_emit(e, "%s);\n", argument->atomic ? ".amount, memory_order_relaxed" : "");

@@ -5,7 +5,7 @@
 // No running total takes more than a few hundred terms, which keeps float32 sums accurate.
 #include "pointwise/emitter.h"
 
-enum { FOLD_BLOCK = 256 };
+enum { FOLD_BLOCK = 16 };
 
 static const char *const OPERATIONS[] = {
     [MC_SUM] = "mc_sum", [MC_MINIMUM] = "mc_minimum", [MC_MAXIMUM] = "mc_maximum"};

@@ -1,0 +1,141 @@
+// Generates the CPU's inner loop, mc_run, which the compiler is meant to vectorise.
+//
+// It is a function because compilers trust __restrict only on parameters, and each component has a
+// pointer of its own so that none needs a run-time overlap test.
+#include "pointwise/emitter.h"
+
+#include "core/backend.h"
+
+enum { STAGED_POINTS = 128 };
+
+// One parameter of mc_run, or the argument for it.
+static void emit_run_name(mc_emitter *e, bool declare, const char *space, const char *type,
+                          const char *pointer) {
+    mc_emit(e, ", ");
+    if (declare) {
+        mc_emit(e, "%s%s %s", space, type, pointer);
+    }
+}
+
+static void emit_run_operand(mc_emitter *e, size_t i, bool declare) {
+    const mc_declaration *argument = &e->arguments[i];
+    const char *space = mc_is_written(argument) ? "device " : "device const ";
+    if (argument->view) {
+        emit_run_name(e, declare, "device const ", mc_index_name(e, i), "*__restrict ");
+        mc_emit(e, "where_%s", argument->name);
+    }
+    if (argument->view || argument->table) {
+        // Views may share an array, so they promise nothing.
+        emit_run_name(e, declare, space, mc_stored_name(e, i),
+                      argument->view ? "*" : "*__restrict ");
+        mc_emit(e, "data_%s", argument->name);
+    }
+    for (size_t c = 0; c < argument->component_count; c++) {
+        if (argument->reduction) {
+            emit_run_name(e, declare, "thread ", mc_total_type(e, i), "*__restrict ");
+            mc_emit(e, "total%zu_%s", c, argument->name);
+        } else if (mc_has_row_pointers(e, i) && !e->form->operands[i].twin) {
+            emit_run_name(e, declare, space, mc_stored_name(e, i), "*__restrict ");
+            mc_emit(e, "at%zu_%s", c, argument->name);
+        }
+    }
+}
+
+void mc_emit_run_head(mc_emitter *e, bool declare) {
+    mc_emit(e, declare ? "mc_run(const mc_plan plan, mc_index row, mc_index part"
+                       : "mc_run(plan, row, part");
+    for (int axis = 0; e->kernel->uses_axes && axis + 1 < e->form->ndim; axis++) {
+        emit_run_name(e, declare, "", "mc_index", "");
+        mc_emit(e, "coord%d", axis);
+    }
+    for (size_t i = 0; i < e->count; i++) {
+        emit_run_operand(e, i, declare);
+    }
+    if (e->kernel->signature.has_views) {
+        emit_run_name(e, declare, "device ", "atomic_uint", "*");
+        mc_emit(e, "alarm");
+    }
+    mc_emit(e, ")");
+}
+
+// g++ cannot vectorise a conversion of half into the CPU's own instruction, so blocks of them are
+// converted on the way in and out, eight at a time. The check device would call that misaligned.
+bool mc_is_staged(const mc_emitter *e, size_t position) {
+    const mc_operand_form *form = &e->form->operands[position];
+    return e->form->layout == MC_LAYOUT_RUNS && form->stored == MC_FLOAT16 &&
+           form->step == MC_STEP_UNIT && !e->kernel->signature.has_views &&
+           !e->kernel->device->backend->tracks_writes;
+}
+
+static void emit_converters(mc_emitter *e) {
+    mc_emit(
+        e,
+        "METAL_FUNC void mc_widen(thread float *wide, device const half *data, mc_index count) {\n"
+        "mc_index i = 0;\n"
+        "for (; i + 8 <= count; i += 8) {\n"
+        "*(thread vec<float, 8> *)(wide + i) = vec<float, 8>(*(device const vec<half, 8> *)(data + "
+        "i));\n"
+        "}\n"
+        "for (; i < count; i++) wide[i] = float(data[i]);\n"
+        "}\n\n"
+        "METAL_FUNC void mc_narrow(thread float *wide, device half *data, mc_index count) {\n"
+        "mc_index i = 0;\n"
+        "for (; i + 8 <= count; i += 8) {\n"
+        "*(device vec<half, 8> *)(data + i) = vec<half, 8>(*(thread vec<float, 8> *)(wide + i));\n"
+        "}\n"
+        "for (; i < count; i++) data[i] = half(wide[i]);\n"
+        "}\n\n");
+}
+
+static void emit_staging(mc_emitter *e, int points, bool store) {
+    for (size_t i = 0; i < e->count; i++) {
+        const mc_declaration *argument = &e->arguments[i];
+        for (size_t c = 0; mc_is_staged(e, i) && c < argument->component_count; c++) {
+            if (!store) {
+                mc_emit(e, "alignas(64) float wide%zu_%s[%d];\n", c, argument->name, points);
+            }
+            if (store ? mc_is_written(argument) : argument->intent != MC_OUT) {
+                mc_emit(e, store ? "mc_narrow(wide%zu_%s, &" : "mc_widen(wide%zu_%s, &", c,
+                        argument->name);
+                mc_emit_element(e, i, c);
+                mc_emit(e, ", lanes);\n");
+            }
+        }
+    }
+}
+
+void mc_emit_run_function(mc_emitter *e) {
+    bool staged = false, reduces = e->kernel->signature.has_reductions;
+    for (size_t i = 0; i < e->count; i++) {
+        staged |= mc_is_staged(e, i);
+    }
+    if (staged) {
+        emit_converters(e);
+    }
+    mc_emit(e, "static inline void ");
+    mc_emit_run_head(e, true);
+    mc_emit(e,
+            " {\n"
+            "const mc_index first = part * plan.run;\n"
+            "const mc_index end = first + plan.run < plan.extent%1$d ? first + plan.run : "
+            "plan.extent%1$d;\n",
+            e->form->ndim - 1);
+    if (!staged && !reduces) {
+        mc_emit(e, "for (mc_index column = first; column < end; column++) {\n");
+        mc_emit_point(e, false);
+        mc_emit(e, "}\n}\n\n");
+        return;
+    }
+    int points = reduces ? MC_POINTWISE_LANES : STAGED_POINTS;
+    mc_emit(e,
+            "for (mc_index block = first; block < end; block += %1$d) {\n"
+            "const mc_index column = block, lanes = end - block < %1$d ? end - block : %1$d;\n",
+            points);
+    emit_staging(e, points, false);
+    mc_emit(e, "for (mc_index lane = 0; lane < lanes; lane++) {\n"
+               "const mc_index column = block + lane;\n");
+    mc_emit_point(e, false);
+    mc_emit(e, "}\n");
+    emit_staging(e, points, true);
+    mc_emit(e, "}\n}\n\n");
+}
