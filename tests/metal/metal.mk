@@ -2,6 +2,7 @@
 
 METAL_BUILD := build/metal
 METAL_DOUBLE := $(METAL_BUILD)/libdouble.so
+METAL_PROGRAMS := $(addprefix $(METAL_BUILD)/,planted print_table count_mallocs.so)
 METAL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -O1 -g1 -fPIC -fvisibility=hidden -Wall -Wextra -Werror \
 	-Icsrc -Imtlcompute/include
 # The double's complaints go to the real stderr, which must not be captured.
@@ -21,7 +22,7 @@ ACTIONLINT := build/actionlint/bin/actionlint
 
 # The suite comes first, because the lint reads the MSL that it sent to the double.
 test-metal: build $(VENV)/group-test $(VENV)/group-metal $(PYOBJC)
-	@$(MAKE) -s -j$(JOBS) $(METAL_DOUBLE) $(METAL_BUILD)/planted $(METAL_BUILD)/print_table
+	@$(MAKE) -s -j$(JOBS) $(METAL_DOUBLE) $(METAL_PROGRAMS)
 	@rm -rf $(METAL_BUILD)/sources && mkdir $(METAL_BUILD)/sources
 	$(METAL_PYTEST) --ignore tests/metal
 	$(METAL_PYTEST) tests/metal
@@ -40,6 +41,9 @@ $(METAL_BUILD)/planted: $(PLANTED_OBJECTS)
 
 $(METAL_BUILD)/print_table: $(METAL_BUILD)/tests/metal/print_table.o
 	@$(CC) $^ -o $@
+
+$(METAL_BUILD)/count_mallocs.so: $(METAL_BUILD)/tests/metal/count_mallocs.o
+	@$(CC) -shared $^ -o $@
 
 # pip would run their setup.py, which needs macOS; unearth only downloads.
 $(PYOBJC): | $(VENV)/group-metal

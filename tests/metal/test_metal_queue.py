@@ -62,6 +62,36 @@ def test_a_bound_launch_sends_few_messages_and_allocates_nothing(metal, lib):
     assert (z.numpy() == 23).all()
 
 
+def test_bound_launches_take_no_host_memory_once_warm():
+    script = f"""
+import ctypes
+dev = mc.Device("metal")
+x, y = dev.zeros(4), dev.zeros(4)
+axpy = dev.compile({SOURCE!r})["axpy"]
+launch = axpy.bind(1, x, y)
+
+process = ctypes.CDLL(None)
+start, end, count = (
+    ctypes.c_ulong.in_dll(process, "watched_" + name) for name in ("start", "end", "mallocs")
+)
+with open("/proc/self/maps") as maps:
+    code = next(line for line in maps if mc._core.__file__ in line and "r-x" in line)
+start.value, end.value = (int(address, 16) for address in code.split()[0].split("-"))
+
+for _ in range(2):
+    count.value = 0
+    with double.setting("paused"):
+        for _ in range(1000):
+            launch()
+    dev.synchronize()
+    print(count.value)
+"""
+    counts = double.run_on("m3-max", script, LD_PRELOAD=str(double.BUILD / "count_mallocs.so"))
+    cold, warm = map(int, counts.split())
+    assert cold > 0
+    assert warm == 0
+
+
 def test_command_buffers_are_shared_and_their_cost_is_spread(metal, lib):
     x, y, z = arrays(metal, 1, 0, 0)
     axpy, copy = lib["axpy"].bind(1, x, y), lib["copy"].bind(y, z)
