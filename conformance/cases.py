@@ -70,7 +70,9 @@ def poisoned(dev: mc.Device, shape: int | Sequence[int], dtype: DTypeLike) -> mc
     return dev.array(array)
 
 
-def compare(result: Array | mc.Buffer, reference: ArrayLike, precision: DTypeLike = None) -> None:
+def compare(
+    result: Array | mc.Buffer, reference: ArrayLike, precision: DTypeLike | None = None
+) -> None:
     """Require |actual - expected| <= tolerance * (|expected| + the median nonzero |expected|).
 
     The median allows for cancellation in sums, and a few large values cannot inflate it.

@@ -65,8 +65,8 @@ def arguments(
     """The kernel's first argument. Fields such as ne1 and nb02 follow from the tensors."""
     known: dict[str, object] = {}
     for prefix, each in [("", dst), *((str(i), src) for i, src in enumerate(srcs))]:
-        for axis in range(4 if each else 0):
-            assert each
-            known[f"ne{prefix}{axis}"], known[f"nb{prefix}{axis}"] = each.ne[axis], each.nb[axis]
+        if each:
+            known |= {f"ne{prefix}{axis}": count for axis, count in enumerate(each.ne)}
+            known |= {f"nb{prefix}{axis}": stride for axis, stride in enumerate(each.nb)}
     names = kernel.params[0].dtype.names
     return {name: value for name, value in known.items() if name in names} | fields

@@ -19,7 +19,7 @@ class Format:
 
 
 def _fields(data: Array, bits: int, run: int) -> Array:
-    """Unpack bytes in runs of `run`: first the lowest field of each byte of a run, then the next."""
+    """Unpack runs of `run` bytes: the lowest field of each byte of a run, then the next."""
     runs = data.reshape(len(data), -1, 1, run).astype(int)
     shifts = np.arange(0, 8, bits).reshape(-1, 1)
     return np.asarray(runs >> shifts & (1 << bits) - 1).reshape(len(data), -1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import mtlcompute as mc
 from conformance import ggml, ggml_formats
@@ -11,6 +12,7 @@ from conformance.cases import (
     Case,
     Inputs,
     attention,
+    bfloat16,
     case,
     ceil_div,
     compare,
@@ -37,9 +39,9 @@ def _random(dev: mc.Device, inputs: Inputs, kind: str, *shape: int) -> tuple[ggm
     return ggml.tensor(dev, stored, block), values
 
 
-def _operand_precision(kind: str) -> np.dtype[np.generic]:
+def _operand_precision(kind: str) -> DTypeLike:
     """The matrix kernels round their operands to 16 bits."""
-    return np.dtype(PLAIN["bf16" if kind == "bf16" else "f16"])
+    return bfloat16 if kind == "bf16" else np.float16
 
 
 def norm(name: str, dev: mc.Device) -> None:
@@ -151,22 +153,23 @@ def mul_mv_constants(simdgroups: int) -> dict[str, object]:
     return {f"mul_mv_{name}": value for name, value in values.items()}
 
 
-def _product(
+def _check_product(
     dev: mc.Device,
     kernel: mc.Kernel,
     kind: str,
     shape: tuple[int, int, int],
     fields: dict[str, int],
+    operands: DTypeLike = np.float64,
     **launch: object,
-) -> tuple[mc.Buffer, Array]:
-    """Multiply two batches of float32 vectors by one matrix; return the result and the reference."""
+) -> None:
+    """Check one matrix times two batches of vectors, with operands that the kernel may round."""
     inputs, (vectors, rows, depth) = Inputs(), shape
     weights, w = _random(dev, inputs, kind, rows, depth)
     src, x = _random(dev, inputs, "f32", 2, vectors, depth)
     dst = ggml.output(dev, (2, vectors, rows))
     arguments = ggml.arguments(kernel, dst, weights, src, r2=2, r3=1, **fields)
     kernel(arguments, weights.data, src.data, dst.data, **launch)
-    return dst.data, x @ w.T
+    compare(dst.data, wide(x.astype(operands)) @ wide(w.astype(operands)).T)
 
 
 def mul_mv(kind: str, dev: mc.Device) -> None:
@@ -174,14 +177,14 @@ def mul_mv(kind: str, dev: mc.Device) -> None:
     name = f"mul_mv_{kind}_f32" + ("_4" if kind in PLAIN else "")
     kernel = ggml.kernel(dev, "mul_mv", name, mul_mv_constants(simdgroups))
     groups = (40 // (rows if shared else rows * simdgroups), 3, 2)
-    scratch = {"threadgroup_memory": [32 * 4 * rows]} if shared else {}
-    launch = {"groups": groups, "group_size": (32, simdgroups), **scratch}
-    compare(*_product(dev, kernel, kind, (3, 40, 1280), {"nr0": rows}, **launch))
+    scratch = [] if kind.endswith("_K") else [32 * 4 * rows if shared else 0]
+    launch = {"groups": groups, "group_size": (32, simdgroups), "threadgroup_memory": scratch}
+    _check_product(dev, kernel, kind, (3, 40, 1280), {"nr0": rows}, np.float64, **launch)
 
 
 def mul_mv_ext(kind: str, dev: mc.Device) -> None:
     kernel = ggml.kernel(dev, "mul_mv", f"mul_mv_ext_{kind}_f32_r1_4", mul_mv_constants(2))
-    compare(*_product(dev, kernel, kind, (7, 37, 768), {}, groups=(5, 2, 2), group_size=(32, 2)))
+    _check_product(dev, kernel, kind, (7, 37, 768), {}, groups=(5, 2, 2), group_size=(32, 2))
 
 
 def mul_mm(kind: str, dev: mc.Device) -> None:
@@ -190,7 +193,7 @@ def mul_mm(kind: str, dev: mc.Device) -> None:
     constants = {f"mul_mm_{name}": value for name, value in values.items()}
     kernel = ggml.kernel(dev, "mul_mm", f"mul_mm_{kind}_f32", constants)
     launch = {"groups": (2, 2, 2), "group_size": (32, 4), "threadgroup_memory": [8192]}
-    compare(*_product(dev, kernel, kind, shape, {}, **launch), _operand_precision(kind))
+    _check_product(dev, kernel, kind, shape, {}, _operand_precision(kind), **launch)
 
 
 class _Attention:

@@ -27,12 +27,18 @@ DTYPES: dict[str, DTypeLike] = {
 FLOATS = ["float", "half", "bfloat16_t"]
 READS = 4  # elements for each thread, in the reductions, scans and sorts
 
-# Each with its reference, and the interval from which its inputs come.
-UNARY: dict[str, tuple[Callable[..., Any], float, float]] = {
-    **{name: (getattr(np, name.lower()), -9, 9) for name in "Abs Ceil Floor Round Sign".split()},
-    **{name: (getattr(np, name.lower()), -4, 4) for name in "Exp Expm1 Sin Cosh Tanh".split()},
-    **{name: (getattr(np, name.lower()), 0.1, 9) for name in "Log Log1p Log10 Sqrt".split()},
-    **{name: (getattr(np, name.lower()), -0.9, 0.9) for name in "ArcCos ArcTanh Tan".split()},
+Unary = tuple[Callable[..., Any], float, float]  # the reference, and the interval of the inputs
+
+
+def _as_in_numpy(low: float, high: float, *names: str) -> dict[str, Unary]:
+    return {name: (getattr(np, name.lower()), low, high) for name in names}
+
+
+UNARY: dict[str, Unary] = {
+    **_as_in_numpy(-9, 9, "Abs", "Ceil", "Floor", "Round", "Sign"),
+    **_as_in_numpy(-4, 4, "Exp", "Expm1", "Sin", "Cosh", "Tanh"),
+    **_as_in_numpy(0.1, 9, "Log", "Log1p", "Log10", "Sqrt"),
+    **_as_in_numpy(-0.9, 0.9, "ArcCos", "ArcTanh", "Tan"),
     "Negative": (np.negative, -99, 99),
     "Square": (np.square, -11, 11),
     "BitwiseInvert": (np.invert, 0, 200),

@@ -25,6 +25,7 @@ from conformance.cases import (
 )
 
 QUICK_STRIDE = 13
+SMOOTH = ["exp", "exp2", "sin", "cos", "tanh", "sinh", "cosh", "atan", "asinh"]
 Function = Callable[..., Any]
 
 
@@ -42,7 +43,6 @@ class Program:
     inputs: list[Input]
     tinygrad: Function
     numpy: Function | None = None  # None where the same Python serves both
-    precision: DTypeLike = None  # where it is less than the result's
     tensor_cores: bool = False
 
 
@@ -81,8 +81,7 @@ def _convolve(x: Array, w: Array, stride: int = 1, padding: int = 0) -> Any:
 
 def _unary() -> Iterator[Program]:
     anywhere: dict[str, Function] = {
-        name: getattr(np, name)
-        for name in "exp exp2 sin cos tanh sinh cosh atan asinh abs sign floor ceil trunc".split()
+        name: getattr(np, name) for name in [*SMOOTH, "abs", "sign", "floor", "ceil", "trunc"]
     }
     anywhere |= {
         "round": np.round,
@@ -196,7 +195,7 @@ def _movement() -> Iterator[Program]:
     yield Program("triu", [x], _call("triu", 2), lambda x: np.triu(x, 2))
     index = whole(17, low=0, high=30)
     yield Program("gather", [x, index], lambda x, i: x[i])
-    yield Program("one hot", [index], _call("one_hot", 30), lambda i: np.eye(30)[i])
+    yield Program("one hot", [index], lambda i: i.one_hot(30).float(), lambda i: np.eye(30)[i])
 
 
 def _matmuls() -> Iterator[Program]:
@@ -277,7 +276,7 @@ def _upload(tinygrad: Any, array: Array) -> Any:
 
 def _download(tinygrad: Any, tensor: Any) -> Array:
     if tensor.dtype == tinygrad.dtypes.bfloat16:
-        return np.asarray(tensor.bitcast("uint16").numpy()).view(bfloat16)
+        return np.asarray(tensor.bitcast("uint16").numpy().view(bfloat16))
     return np.asarray(tensor.numpy())
 
 
@@ -293,7 +292,7 @@ def _check(program: Program, dev: mc.Device) -> None:
     if program.tensor_cores and not any("simdgroup_multiply" in text for text in launched):
         raise Mismatch("no kernel used simdgroup_matrix")
     expected = (program.numpy or program.tinygrad)(*map(wide, arrays))
-    compare(_download(tinygrad, result), expected, program.precision)
+    compare(_download(tinygrad, result), expected)
 
 
 def cases(backend: str) -> Iterator[Case]:
