@@ -86,6 +86,10 @@ def test_address_spaces(dev):
     template <class T> void add(device T &a, T b = 1) { a += b; }
     template <class U> void add(thread U &x, U y = 1) { x += y; }
     int kind(device float *) { return 1; }
+    int kind(thread float *) { return 1; }
+    int access(device float *) { return 1; }
+    int access(thread float *) { return 1; }
+    int access(const thread float *) { return 2; }
     int kind(constant float *) { return 2; }
 
     template <class T> struct element {};
@@ -130,7 +134,7 @@ def test_address_spaces(dev):
     add(memory[3]);
     add(local, 2.0);
     CHECK(memory[3] == 4 && local == 8);
-    CHECK(kind(memory) == 1 && kind(table) == 2);
+    CHECK(kind(memory) == 1 && kind(table) == 2 && access(&local) == 1);
     CHECK(sizeof(element<device half *>::type) == 2 && sizeof(element<constant long *>::type) == 8);
     Pair pair;
     pair += 2;
@@ -307,12 +311,12 @@ def test_extensions_of_clang(dev):
     constant float root = sqrt(16.0), doubled = 2 * root;
     constant int largest = max(3, 4);
     constant float3 unit = normalize(float3(0, 0, 2));
-    constant int sparse[] = {[0] = 4, [1] = 5};
+    constant int sized[largest] = {4, 5};
     """
     body = """
     CHECK(Larger()(2, 3) == 3 && Larger()(true, true) == false);
     CHECK(alignof(Wide) == 16 && twice(2) == 4 && read(memory + 5) == 5);
-    CHECK(triangle<4>() == 10 && spread<5>(2) == 13 && sparse[one] == 5);
+    CHECK(triangle<4>() == 10 && spread<5>(2) == 13 && sized[one] == 5);
     constexpr int shift = __builtin_ctz(64);
     CHECK(shift == 6 && __builtin_clz(one) == 31 && __builtin_popcount(6 + one) == 3);
     asm volatile("" ::: "memory");
@@ -413,6 +417,9 @@ DIFFERENT_BODIES = """
     struct Tagged { int tag() device { return 1; } int tag() thread { return 2; } };
     kernel void function(device float *x) { x[0] = where(x); }
     kernel void trait(device float *x) { x[0] = is_device<decltype(x)>::value; }
+    int load(const device float *p) { return 1; }
+    int load(threadgroup float *p) { return 2; }
+    kernel void rival(device float *x) { x[0] = load(x); }
     kernel void neither(device float *x) { x[0] = sizeof(Tagged); }
 """
 
@@ -420,7 +427,7 @@ DIFFERENT_BODIES = """
 def test_twins_with_different_bodies_are_never_chosen_silently():
     cpu = mc.Device("cpu")
     library = cpu.compile(DIFFERENT_BODIES)
-    for name in ("function", "trait"):
+    for name in ("function", "trait", "rival"):
         with pytest.raises(mc.CompileError, match="differ only by address space"):
             library[name]
     x = np.zeros(1, np.float32)

@@ -76,6 +76,14 @@ def test_an_error_inside_the_library_is_shown_at_the_users_line(explain):
     assert "mc/" not in message
 
 
+def test_an_unknown_type_among_the_parameters_is_named(explain):
+    assert "Missing" in explain("kernel void k(device Missing *x) {}").splitlines()[0]
+
+
+def test_a_library_name_without_its_namespace(explain):
+    assert "using namespace metal;" in explain("kernel void k(device float *x) { simd_sum(*x); }")
+
+
 def test_our_namespaces_do_not_show(explain):
     message = explain("struct S {};\nkernel void k(device half2 *y) {\n    S s = *y;\n}")
     assert "half" in message

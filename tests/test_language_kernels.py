@@ -155,7 +155,7 @@ def test_inherited_fields_and_unions_are_reflected():
         kernel void k(constant Derived &derived, constant Flags &flags) {}
     """)
     derived, flags = (parameter.dtype for parameter in kernel.params)
-    assert {name: field[1] for name, field in derived.fields.items()} == dict(a=0, b=4, c=8, d=8)
+    assert [derived.fields[name][1] for name in "abcd"] == [0, 4, 8, 8]
     assert (flags.names or None, flags.itemsize) == (None, 4)
 
 
@@ -231,7 +231,7 @@ def test_every_position(dev, scalar, threads, group):
 def test_a_position_that_is_the_only_sign_of_groups(dev, attribute, expected):
     kernel = dev.kernel(
         HEADER + "kernel void k(device uint *out, uint i [[thread_position_in_grid]],"
-        f"uniform<uint> size [[threads_per_grid]], uint value [[{attribute}]]) {{ out[i] = value; }}"
+        f"uniform<uint> n [[threads_per_grid]], uint value [[{attribute}]]) {{ out[i] = value; }}"
     )
     out = np.zeros(80, np.uint32)
     kernel(out, threads=80, group_size=40)

@@ -75,7 +75,10 @@ static size_t line_length(const char *at, const char *end) {
 }
 
 static const char *line_in(const mc_file *file, const char *path, uint32_t line, size_t *length) {
-    uint32_t saved = file->text ? saved_line(file, path, line) : 0;
+    // Most places in a compiler's log are in our headers, and need no reading of the source.
+    bool may_hold = file->text && (strcmp(file->path, path) == 0 || strpbrk(path, "\\\"") ||
+                                   strstr(file->text, path));
+    uint32_t saved = may_hold ? saved_line(file, path, line) : 0;
     if (!saved) {
         return NULL;
     }

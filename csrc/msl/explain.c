@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "msl/excerpt.h"
-#include "msl/msl.h"
+#include "msl/lowering.h"
 
 enum {
     MOST_ERRORS = 8,
@@ -137,6 +137,8 @@ static void write_plainly(mc_text *text, const char *message) {
         {"value::", ""},
         {"float16<mc::value::half_format>", "half"},
         {"float16<mc::value::bfloat_format>", "bfloat"},
+        {"float16<half_format>", "half"},
+        {"float16<bfloat_format>", "bfloat"},
         {", false>", ">"},
         {"\xe2\x80\x98", "'"},
         {"\xe2\x80\x99", "'"},
@@ -203,6 +205,25 @@ static bool same_line(mc_place a, mc_place b) {
     return a.line == b.line && strcmp(a.path, b.path) == 0;
 }
 
+static bool lacks_using_directive(const char *message) {
+    const char *quote = strpbrk(message, "'\"\x98"); // the last byte of a typographic one
+    char name[64] = "";
+    for (size_t i = 0; quote && i + 1 < sizeof name && is_word_character(quote[i + 1]); i++) {
+        name[i] = quote[i + 1];
+    }
+    return (strstr(message, "not declared in this") || strstr(message, "undeclared") ||
+            strstr(message, "is undefined")) &&
+           mc_is_library_name(name);
+}
+
+// An unknown type among a function's parameters makes g++ and NVRTC take the function for a
+// variable. The error after that one names the type.
+static bool misleads(const explainer *e, size_t number) {
+    const char *message = e->lines[number].message;
+    return number + 1 < e->count && (strstr(message, "' declared void") ||
+                                     strstr(message, "incomplete type \"void\" is not"));
+}
+
 // Returns whether it wrote anything. What follows from an earlier error is left out.
 static bool write_error(explainer *e, size_t number, mc_place *shown, size_t shown_count) {
     const log_line *error = &e->lines[number];
@@ -214,7 +235,8 @@ static bool write_error(explainer *e, size_t number, mc_place *shown, size_t sho
         place = related[0]->place;
     }
     for (size_t i = 0; i < shown_count; i++) {
-        if (same_line(shown[i], place) || (!placed && !count) || strstr(error->message, "__mc_") ||
+        if ((same_line(shown[i], place) && (shown[i].column == place.column || !placed)) ||
+            (!placed && !count) || strstr(error->message, "__mc_") ||
             strstr(error->message, "mc_kernel")) {
             return false;
         }
@@ -227,6 +249,10 @@ static bool write_error(explainer *e, size_t number, mc_place *shown, size_t sho
             write_line(e, related[i]->place, "note",
                        is_step(related[i]->kind) ? "used from here" : related[i]->message);
         }
+    }
+    if (shown_count == 0 && lacks_using_directive(error->message)) {
+        mc_text_add(&e->text,
+                    "\nnote: Metal's library needs 'using namespace metal;' or 'metal::'");
     }
     if (strstr(error->message, "deleted")) {
         mc_text_add(&e->text, "\nnote: overloads that differ only by address space, but have "
@@ -246,7 +272,7 @@ bool mc_msl_explain(const mc_source *source, const char *log, mc_error *error) {
     mc_place shown[MOST_ERRORS];
     size_t shown_count = 0;
     for (size_t i = 0, tried = 0; i < e->count && shown_count < MOST_ERRORS && tried < 50; i++) {
-        if (e->lines[i].kind == ERROR) {
+        if (e->lines[i].kind == ERROR && !misleads(e, i)) {
             shown_count += write_error(e, i, shown, shown_count);
             tried++;
         }

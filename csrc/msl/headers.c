@@ -123,6 +123,18 @@ bool mc_msl_headers_digest(mc_digest *digest, mc_error *error) {
     return catalogue != NULL;
 }
 
+bool mc_is_library_name(const char *name) {
+    mc_error ignored = {0};
+    const catalogue *catalogue = get_catalogue(&ignored);
+    mc_error_clear(&ignored);
+    for (uint32_t i = 0; catalogue && i < catalogue->headers.count; i++) {
+        if (mc_among(name, catalogue->headers.items[i].provides)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool mc_write_includes(const mc_lowering *lowering, mc_text *code) {
     const catalogue *catalogue = get_catalogue(lowering->error);
     for (uint32_t i = 0; catalogue && i < catalogue->headers.count; i++) {

@@ -1,13 +1,14 @@
 // Lists the kernels under the names that the host knows them by.
 #include "msl/parameters.h"
 
-enum { MOST_OVERLOADS = 256, LONGEST_NAME = 4096 };
+enum { MOST_OVERLOADS = 256, MOST_COMPARED = 1 << 27, LONGEST_NAME = 4096 };
 
 typedef struct {
     mc_msl_unit *unit;
     const mc_token *tokens;
     mc_setting setting;
     mc_kernel_parameters parameters;
+    size_t compared; // tokens of templates, over all instantiations
     mc_error *error;
 } lister;
 
@@ -74,6 +75,14 @@ static bool find_template(lister *l, const mc_declaration *instance, uint32_t *f
     bool ambiguous = false;
     for (int tried = 0; name && tried < MOST_OVERLOADS; name = name->next, tried++) {
         const mc_declaration *candidate = &declarations[name->declaration];
+        l->compared +=
+            candidate->at.parameters ? mc_head(&candidate->at).end - candidate->at.begin : 1;
+        if (l->compared > MOST_COMPARED) {
+            return mc_fail_at(
+                stream, token, l->error,
+                "matching instantiations to their templates took more than the limit of %d steps",
+                MOST_COMPARED);
+        }
         int score = fit(l, candidate, instance);
         if (score > best) {
             *found = name->declaration;

@@ -47,8 +47,7 @@ static void move_to(mc_lexer *lexer, const char *target) {
     lexer->at = target;
 }
 
-// Returns the length of a well-formed UTF-8 sequence, or 0.
-static size_t decode(const char *text, uint32_t *code) {
+size_t mc_decode_utf8(const char *text, uint32_t *code) {
     unsigned char lead = (unsigned char)text[0];
     if (lead < 0xc2 || lead > 0xf4) {
         return 0;
@@ -86,7 +85,7 @@ static size_t name_character_length(const char *at) {
         return 1;
     }
     uint32_t code = 0;
-    size_t length = decode(at, &code);
+    size_t length = mc_decode_utf8(at, &code);
     return length && is_foreign_letter(code) ? length : 0;
 }
 
@@ -229,7 +228,7 @@ static const char *scan(const char *at, const char *end, mc_lex_kind *kind) {
         return punctuator_end(at);
     }
     uint32_t code = 0;
-    size_t length = decode(at, &code);
+    size_t length = mc_decode_utf8(at, &code);
     *kind = MC_LEX_STRAY;
     return at + (length ? length : 1);
 }
@@ -288,7 +287,7 @@ void mc_describe_stray(const char *text, size_t length, char *message, size_t ca
         return;
     }
     // A byte that is not UTF-8 is read as Latin-1.
-    bool encoded = length > 1 && decode(text, &code);
+    bool encoded = length > 1 && mc_decode_utf8(text, &code);
     const char *what = "a character that MSL does not allow outside comments";
     const char *remedy = code > 0x7f && !encoded ? "save the file as UTF-8" : "remove it";
     for (size_t i = 0; i < MC_COUNT(known); i++) {

@@ -42,6 +42,9 @@ mc_lexeme mc_lexer_next(mc_lexer *lexer);
 // the new length.
 size_t mc_lexeme_unsplice(const mc_lexeme *lexeme, char *target);
 
+// The length of the sequence of two or more bytes at `text`, or 0 if there is none.
+size_t mc_decode_utf8(const char *text, uint32_t *code);
+
 // Whether the text was saved as UTF-16 or UTF-32, judging by its first bytes.
 bool mc_text_is_wide(const char *text, size_t size);
 

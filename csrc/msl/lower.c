@@ -38,6 +38,7 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
     const mc_source *source = lowering->stream->source;
     mc_text_printf(code, "#define __MC_FAST_MATH %d\n#define __MC_FLOAT64 %d\n", source->fast_math,
                    source->float64);
+    mc_text_add(code, lowering->has_designators ? MC_MSL_DESIGNATORS_MARK : "");
     mc_text_add(code, lowering->has_safe_math ? "#include <mc/safe_math.h>\n" : "");
     mc_text_add(code, "#include <mc/base.h>\n");
     if (!mc_write_includes(lowering, code)) {
@@ -54,6 +55,24 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
     return true;
 }
 
+// NVRTC takes a name in another script only as \U escapes. File names are left as they are.
+static void append_escaped(mc_text *code, const char *text) {
+    const char *copied = text;
+    for (const char *at = text; *at; at++) {
+        uint32_t character = 0;
+        size_t length = mc_decode_utf8(at, &character);
+        if (length) {
+            mc_text_append(code, copied, (size_t)(at - copied));
+            mc_text_printf(code, "\\U%08x", character);
+            copied = at + length;
+            at = copied - 1;
+        } else if (at[0] == '\n' && at[1] == '#' && at[2] == 'l') {
+            at += strcspn(at + 1, "\n");
+        }
+    }
+    mc_text_add(code, copied);
+}
+
 static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_text *code,
                        size_t *buffer_count) {
     const mc_msl_unit *unit = lowering->unit;
@@ -68,7 +87,11 @@ static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_te
         return false;
     }
     mc_text_add(code, "namespace msl {");
-    mc_text_append(code, mc_text_string(&lowering->text), lowering->text.size);
+    if (unit->target == MC_MSL_CUDA) {
+        append_escaped(code, mc_text_string(&lowering->text));
+    } else {
+        mc_text_add(code, mc_text_string(&lowering->text));
+    }
     mc_text_add(code, entry ? "} __MC_REFLECTION(::msl::__mc_describe)" : "}");
     mc_text_add(code, "\n#line 1 \"<mtlcompute>\"\n");
     return mc_text_check(code, lowering->error);

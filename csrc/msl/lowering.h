@@ -6,8 +6,9 @@
 
 enum {
     MC_MENTIONED = 1,
-    MC_QUERIED = 2,  // by is_function_constant_defined
-    MC_SWIZZLED = 4, //
+    MC_QUERIED = 2, // by is_function_constant_defined
+    MC_SWIZZLED = 4,
+    MC_COMPUTED = 8, // a constant that has become a function
 };
 
 // What goes around one token.
@@ -39,13 +40,14 @@ typedef struct {
 
     bool *reached;  // for each declaration
     uint8_t *usage; // for each symbol
-    bool has_float16, has_safe_math, has_storage, has_barrier;
+    bool has_float16, has_safe_math, has_storage, has_barrier, has_designators;
 
     mc_text text;
     mc_cursor cursor;
     const mc_declaration *declaration; // being written
     mc_wrapping *wrappings;            // for its tokens
     uint32_t storage_count;
+    uint32_t outermost; // how far its outermost block has been scanned
 } mc_lowering;
 
 // reach.c: marks what the entry point needs, or everything if it is NULL.
@@ -83,6 +85,9 @@ uint32_t mc_write_designators(mc_lowering *lowering, uint32_t open);
 // promotions.c: lets half and bfloat prefer this function, if it is an overload that takes floats.
 void mc_write_promotion(mc_lowering *lowering, const mc_declaration *function);
 
+// computed.c: if the declaration is a constant that CUDA cannot initialise, writes it.
+bool mc_write_computed(mc_lowering *lowering, const mc_declaration *declaration);
+
 // fields.c: the member by which a class, which ends at `close`, lists its fields for reflection.
 void mc_write_fields(mc_lowering *lowering, uint32_t close);
 
@@ -91,5 +96,6 @@ bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *
 
 // headers.c: an #include for each header that provides a name which is mentioned.
 bool mc_write_includes(const mc_lowering *lowering, mc_text *code);
+bool mc_is_library_name(const char *name);
 
 #endif

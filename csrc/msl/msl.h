@@ -33,6 +33,9 @@ const mc_constant *mc_msl_constants(const mc_msl_unit *unit, size_t *count);
 bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
                   size_t constant_count, mc_text *code, size_t *buffer_count, mc_error *error);
 
+// A line of that code if it has initialisers like {.x = 1}, which NVRTC knows only from C++20.
+#define MC_MSL_DESIGNATORS_MARK "#define __MC_DESIGNATORS\n"
+
 // The extern "C" constant in which the C++ compiler reports the kernel's types. It is plain data
 // without pointers, and starts with its own size as a uint32_t.
 #define MC_MSL_REFLECTION_SYMBOL "mc_reflection"

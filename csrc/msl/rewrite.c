@@ -142,6 +142,11 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
         mc_put(lowering, "::msl::");
     } else if (!vanishes(token)) {
         mc_put_token(lowering, token);
+        if ((lowering->usage[symbol] & MC_COMPUTED) && mc_is_mention(token)) {
+            mc_put(lowering, "()");
+        }
+        lowering->has_designators |=
+            symbol == '.' && (token[-1].symbol == '{' || token[-1].symbol == ',');
     }
     return at + 1;
 }
@@ -279,7 +284,7 @@ void mc_write_declaration(mc_lowering *lowering, const mc_declaration *declarati
     }
     if (declaration->constant) {
         write_function_constant(lowering, declaration);
-    } else {
+    } else if (!mc_write_computed(lowering, declaration)) {
         mc_write_range(lowering, (mc_range){declaration->at.begin, declaration->at.end});
         mc_write_promotion(lowering, declaration);
     }

@@ -102,11 +102,12 @@ static void write_alignment(const statement *s, mc_range range) {
 
 static bool is_outermost(const statement *s) {
     const mc_outline *function = &s->lowering->declaration->at;
-    uint32_t at = function->tail + 1;
-    while (function->parameters && at < s->specifiers.begin) {
-        at = mc_skip(s->tokens, at);
+    uint32_t *at = &s->lowering->outermost;
+    *at = MC_MAX(*at, function->tail + 1);
+    while (function->parameters && *at < s->specifiers.begin) {
+        *at = mc_skip(s->tokens, *at);
     }
-    return at == s->specifiers.begin;
+    return *at == s->specifiers.begin;
 }
 
 // Every thread runs an initialiser. The barrier keeps a late one from undoing an early one's work,

@@ -45,7 +45,8 @@ enum {
     X(STATIC_ASSERT, "static_assert") X(PUBLIC, "public") X(PROTECTED, "protected") \
     X(PRIVATE, "private") X(IF, "if") X(ELSE, "else") X(FOR, "for") X(WHILE, "while") X(DO, "do") \
     X(SWITCH, "switch") X(CASE, "case") X(DEFAULT, "default") X(RETURN, "return") \
-    X(TRUE, "true") X(FALSE, "false") X(WORD_AND, "and") X(WORD_OR, "or") X(WORD_NOT, "not")
+    X(TRUE, "true") X(FALSE, "false") X(WORD_AND, "and") X(WORD_OR, "or") \
+    X(WORD_XOR, "xor") X(BITAND, "bitand") X(BITOR, "bitor") X(COMPL, "compl") X(WORD_NOT, "not")
 
 // Names that mean something in some places, and are ordinary in others.
 #define MC_WORDS(X) \

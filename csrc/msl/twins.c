@@ -2,29 +2,36 @@
 // once address spaces are erased. Each is hashed in a canonical form: parameters are numbered, not
 // named, and `const` is moved after what it qualifies. Of twins whose bodies agree, the first is
 // kept. If they disagree none can be chosen, so using the name is made an error.
+//
+// `f(const device float *)` and `f(thread float *)` are no twins, yet once erased the second would
+// take the first's calls. A second hash, which leaves out `const`, finds such rivals.
 #include <stdlib.h>
 
 #include "msl/unit.h"
 
-enum { MOST_NAMES = 64 };
+enum { MOST_NAMES = 64, MOST_RIVALS = 32 };
 
 typedef struct {
     uint64_t signature, body;
-    uint64_t spaces;        // the address spaces in the signature, but for `this`
-    mc_symbol object_space; // that of `this`
+    uint64_t loose_signature, loose_body; // without `const`
+    uint32_t consts;                      // how many that left out
+    uint64_t spaces;                      // the address spaces in the signature, but for `this`
+    mc_symbol object_space;               // that of `this`
     mc_outline at;
     uint32_t declaration; // 0 for a member
     bool is_constructor;
-} print;
+} fingerprint;
 
 typedef struct {
     const mc_token *tokens;
     mc_symbol names[MOST_NAMES];
     uint32_t name_count;
     uint64_t spaces;
+    bool loose;
+    uint32_t consts;
 } hasher;
 
-typedef MC_VECTOR(print) prints;
+typedef MC_VECTOR(fingerprint) fingerprints;
 
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
@@ -47,6 +54,11 @@ static bool is_const(const mc_token *token) {
     return token->symbol == S_CONST || token->symbol == S_CONSTANT;
 }
 
+static bool counts_as_const(hasher *h, const mc_token *token) {
+    h->consts += token->symbol == S_CONST;
+    return is_const(token) && !(token->flags & MC_ERASE) && !(h->loose && token->symbol == S_CONST);
+}
+
 // `skipped` is a parameter's name. A `const` that nothing follows is left out.
 static uint64_t hash_types(hasher *h, uint64_t hash, mc_range range, uint32_t skipped) {
     bool pending = false;
@@ -56,7 +68,7 @@ static uint64_t hash_types(hasher *h, uint64_t hash, mc_range range, uint32_t sk
         if (mc_is_address_space(symbol) && symbol != S_THREAD) {
             h->spaces = mix(mix(h->spaces, hash), symbol);
         }
-        pending = pending || is_const(token);
+        pending |= counts_as_const(h, token);
         if (symbol == S_ATTRIBUTE) {
             at++;
         } else if (!is_const(token) && !mc_is_address_space(symbol) && !mc_is_specifier(symbol) &&
@@ -87,7 +99,7 @@ static uint64_t hash_body(const hasher *h, uint64_t hash, mc_range range) {
     return hash;
 }
 
-static void hash_parameters(hasher *h, uint32_t open, print *print) {
+static void hash_parameters(hasher *h, uint32_t open, fingerprint *print) {
     for (mc_range item = {0}; open && mc_next_item(h->tokens, open, &item);) {
         uint32_t name = mc_parameter_name(h->tokens, item);
         uint32_t equals = h->tokens[open].symbol == '(' ? mc_find(h->tokens, item, '=') : 0;
@@ -100,7 +112,7 @@ static void hash_parameters(hasher *h, uint32_t open, print *print) {
     }
 }
 
-static void hash_function(hasher *h, print *print) {
+static void hash_function(hasher *h, fingerprint *print) {
     const mc_outline *at = &print->at;
     hash_parameters(h, at->parameters, print);
     mc_range name = {at->qualifier, at->parameters};
@@ -111,7 +123,7 @@ static void hash_function(hasher *h, print *print) {
                                      mc_is_address_space(h->tokens[rest.begin].symbol));
          rest.begin++) {
         const mc_token *token = &h->tokens[rest.begin];
-        is_const_member = is_const_member || (is_const(token) && !(token->flags & MC_ERASE));
+        is_const_member |= counts_as_const(h, token);
         print->signature += token->symbol == S_VOLATILE;
         if (mc_is_address_space(token->symbol) && token->symbol != S_THREAD) {
             print->object_space = token->symbol;
@@ -121,37 +133,47 @@ static void hash_function(hasher *h, print *print) {
     print->signature = hash_types(h, mix(print->signature, is_const_member), rest, 0);
     // Templates can be overloaded on their result alone.
     uint64_t *result = at->header ? &print->signature : &print->body;
-    uint64_t spaces = h->spaces;
-    *result = hash_types(h, *result, (mc_range){at->specifiers, at->qualifier}, 0);
-    h->spaces = spaces;
+    hasher apart = *h;
+    *result = hash_types(&apart, *result, (mc_range){at->specifiers, at->qualifier}, 0);
     print->body = hash_body(h, print->body, (mc_range){mc_head(at).end, at->end});
 }
 
-static bool add_print(const mc_token *tokens, print print, prints *prints, mc_error *error) {
+static void hash_declaration(hasher *h, fingerprint *print) {
+    const mc_outline *at = &print->at;
+    hash_parameters(h, at->header, print);
+    if (at->parameters) {
+        hash_function(h, print);
+    } else {
+        mc_range name = {at->qualifier, mc_skip(h->tokens, at->name + 1)};
+        print->signature = hash_types(h, print->signature, name, 0);
+        print->body = hash_body(h, print->body, (mc_range){name.end, at->end});
+    }
+}
+
+static bool add_print(const mc_token *tokens, fingerprint print, fingerprints *prints,
+                      mc_error *error) {
     const mc_outline *at = &print.at;
-    hasher h = {.tokens = tokens};
+    hasher h = {.tokens = tokens, .loose = true};
     bool is_specialization = at->header && at->name && mc_opens_angle(&tokens[at->name + 1]);
     if (at->is_instantiation || (!at->parameters && !is_specialization)) {
         return true;
     }
-    hash_parameters(&h, at->header, &print);
-    if (at->parameters) {
-        hash_function(&h, &print);
-    } else {
-        mc_range name = {at->qualifier, mc_skip(tokens, at->name + 1)};
-        print.signature = hash_types(&h, print.signature, name, 0);
-        print.body = hash_body(&h, print.body, (mc_range){name.end, at->end});
-    }
+    fingerprint loose = print;
+    hash_declaration(&(hasher){.tokens = tokens}, &print);
+    hash_declaration(&h, &loose);
+    print.loose_signature = loose.signature;
+    print.loose_body = loose.body;
+    print.consts = h.consts;
     print.spaces = h.spaces;
     return MC_PUSH(prints, print, error);
 }
 
-static bool add_members(const mc_token *tokens, const mc_outline *at, prints *prints,
+static bool add_members(const mc_token *tokens, const mc_outline *at, fingerprints *prints,
                         mc_error *error) {
     bool ok = true;
     if (at->class_body && tokens[at->class_key].symbol != S_ENUM) {
         for (mc_outline member = {0}; ok && mc_next_member(tokens, at->class_body, &member);) {
-            print print = {.signature = mix(0, at->class_body), .at = member};
+            fingerprint print = {.signature = mix(0, at->class_body), .at = member};
             print.is_constructor = tokens[member.name].symbol == tokens[at->name].symbol;
             ok = add_print(tokens, print, prints, error) &&
                  add_members(tokens, &member, prints, error);
@@ -161,12 +183,21 @@ static bool add_members(const mc_token *tokens, const mc_outline *at, prints *pr
 }
 
 static int compare_prints(const void *first, const void *second) {
-    const print *a = first;
-    const print *b = second;
+    const fingerprint *a = first;
+    const fingerprint *b = second;
     if (a->signature != b->signature) {
         return a->signature < b->signature ? -1 : 1;
     }
     return a->at.begin < b->at.begin ? -1 : a->at.begin > b->at.begin;
+}
+
+static int compare_loosely(const void *first, const void *second) {
+    const fingerprint *a = first;
+    const fingerprint *b = second;
+    if (a->loose_signature != b->loose_signature) {
+        return a->loose_signature < b->loose_signature ? -1 : 1;
+    }
+    return compare_prints(a, b);
 }
 
 static void erase(mc_token *tokens, mc_range range) {
@@ -175,12 +206,12 @@ static void erase(mc_token *tokens, mc_range range) {
     }
 }
 
-static void drop(mc_msl_unit *unit, const print *twin) {
+static void drop(mc_msl_unit *unit, const fingerprint *twin) {
     erase(unit->stream.tokens.items, (mc_range){twin->at.begin, twin->at.end});
     unit->declarations.items[twin->declaration].is_twin = twin->declaration != 0;
 }
 
-static void forbid(mc_msl_unit *unit, const print *kept, const print *other) {
+static void forbid(mc_msl_unit *unit, const fingerprint *kept, const fingerprint *other) {
     mc_token *tokens = unit->stream.tokens.items;
     const mc_outline *at = &kept->at;
     if (kept->declaration && tokens[at->name].symbol != S_OPERATOR) {
@@ -196,24 +227,52 @@ static void forbid(mc_msl_unit *unit, const print *kept, const print *other) {
     }
 }
 
+static bool is_forbidden(const mc_msl_unit *unit, const fingerprint *print) {
+    return unit->declarations.items[print->declaration].refusal.token ||
+           (unit->stream.tokens.items[print->at.end - 1].flags & MC_ERASE);
+}
+
 // Objects in threadgroup and device memory are never constructed, so their constructors never run.
-static bool never_runs(const print *print) {
+static bool never_runs(const fingerprint *print) {
     return print->is_constructor &&
            (print->object_space == S_THREADGROUP || print->object_space == S_DEVICE);
 }
 
-static void merge(mc_msl_unit *unit, const print *first, const print *end) {
-    const print *kept = first;
-    for (const print *twin = first; twin < end && never_runs(kept); twin++) {
+static bool same_spaces(const fingerprint *a, const fingerprint *b) {
+    return a->spaces == b->spaces && a->object_space == b->object_space;
+}
+
+// An overload loses calls to one with less `const`, unless its own address space has one too.
+static void forbid_rivals(mc_msl_unit *unit, const fingerprint *first, const fingerprint *end) {
+    end = first + MC_MIN(end - first, MOST_RIVALS);
+    for (const fingerprint *loser = first; loser < end; loser++) {
+        const fingerprint *winner = NULL;
+        bool covered = false;
+        for (const fingerprint *other = first; other < end; other++) {
+            if (other->consts < loser->consts && other->signature != loser->signature) {
+                covered = covered || same_spaces(other, loser);
+                winner = other->loose_body != loser->loose_body ? other : winner;
+            }
+        }
+        if (winner && !covered) {
+            forbid(unit, winner, loser);
+        }
+    }
+}
+
+static void merge(mc_msl_unit *unit, const fingerprint *first, const fingerprint *end) {
+    const fingerprint *kept = first;
+    for (const fingerprint *twin = first; twin < end && never_runs(kept); twin++) {
         kept = never_runs(twin) ? kept : twin;
     }
     bool forbidden = false;
-    for (const print *twin = first; twin < end; twin++) {
+    for (const fingerprint *twin = first; twin < end; twin++) {
         // A plain redefinition is the compiler's to report.
-        if (twin->spaces == kept->spaces && twin->object_space == kept->object_space) {
+        if (same_spaces(twin, kept)) {
             continue;
         }
-        if (twin->body != kept->body && !never_runs(twin) && !forbidden) {
+        bool differs = twin->body != kept->body || is_forbidden(unit, twin);
+        if (differs && !never_runs(twin) && !forbidden) {
             forbid(unit, kept, twin);
             forbidden = true;
         }
@@ -221,9 +280,21 @@ static void merge(mc_msl_unit *unit, const print *first, const print *end) {
     }
 }
 
+static void settle(mc_msl_unit *unit, const fingerprints *prints, bool loosely) {
+    const fingerprint *last = prints->items + prints->count;
+    qsort(prints->items, prints->count, sizeof *last, loosely ? compare_loosely : compare_prints);
+    for (const fingerprint *first = prints->items, *end = first; first < last; first = end) {
+        while (end < last && (loosely ? end->loose_signature == first->loose_signature
+                                      : end->signature == first->signature)) {
+            end++;
+        }
+        (loosely ? forbid_rivals : merge)(unit, first, end);
+    }
+}
+
 bool mc_merge_twins(mc_msl_unit *unit, mc_error *error) {
     const mc_token *tokens = unit->stream.tokens.items;
-    prints prints = {0};
+    fingerprints prints = {0};
     uint64_t scopes[MC_MAX_NESTING + 1] = {0};
     uint32_t depth = 0;
     bool ok = true;
@@ -238,21 +309,16 @@ bool mc_merge_twins(mc_msl_unit *unit, mc_error *error) {
             depth--;
         } else if (!declaration->is_kernel) {
             // A prototype is not the twin of a definition.
-            print print = {.signature = mix(scopes[depth], at->tail || at->class_body),
-                           .at = *at,
-                           .declaration = i};
+            fingerprint print = {.signature = mix(scopes[depth], at->tail || at->class_body),
+                                 .at = *at,
+                                 .declaration = i};
             ok =
                 add_print(tokens, print, &prints, error) && add_members(tokens, at, &prints, error);
         }
     }
     if (ok && prints.count) {
-        qsort(prints.items, prints.count, sizeof *prints.items, compare_prints);
-    }
-    for (uint32_t first = 0, end = 0; ok && first < prints.count; first = end) {
-        while (end < prints.count && prints.items[end].signature == prints.items[first].signature) {
-            end++;
-        }
-        merge(unit, &prints.items[first], &prints.items[end]);
+        settle(unit, &prints, true);
+        settle(unit, &prints, false);
     }
     free(prints.items);
     return ok;

@@ -126,9 +126,11 @@ static void add(option_list *options, const char *option) {
     options->items[options->count++] = option;
 }
 
-static void choose_options(const mc_source *source, bool syntax_only, option_list *options) {
+static void choose_options(const mc_source *source, const mc_text *code, bool syntax_only,
+                           option_list *options) {
     add(options, options->architecture);
-    add(options, "--std=c++17");
+    add(options,
+        strstr(mc_text_string(code), MC_MSL_DESIGNATORS_MARK) ? "--std=c++20" : "--std=c++17");
     add(options, "--device-as-default-execution-space");
     add(options, "--no-source-include");
     add(options, "--disable-warnings");
@@ -221,7 +223,7 @@ bool mc_cuda_compile_code(const mc_source *source, const mc_text *code, uint32_t
         !choose_architecture(generation, &options, error)) {
         return false;
     }
-    choose_options(source, !image, &options);
+    choose_options(source, code, !image, &options);
     mc_digest key;
     if (!make_key(code, &options, !image, &key, error)) {
         return false;
