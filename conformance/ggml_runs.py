@@ -168,7 +168,8 @@ def _check_product(
     src, x = _random(dev, inputs, "f32", 2, vectors, depth)
     dst = ggml.output(dev, (2, vectors, rows))
     arguments = ggml.arguments(kernel, dst, weights, src, r2=2, r3=1, **fields)
-    kernel(arguments, weights.data, src.data, dst.data, **launch)
+    unused = [None] * (len(kernel.params) - 4)  # a residual to add
+    kernel(arguments, weights.data, src.data, dst.data, *unused, **launch)
     compare(dst.data, wide(x.astype(operands)) @ wide(w.astype(operands)).T)
 
 
@@ -185,6 +186,17 @@ def mul_mv(kind: str, dev: mc.Device) -> None:
 def mul_mv_ext(kind: str, dev: mc.Device) -> None:
     kernel = ggml.kernel(dev, "mul_mv", f"mul_mv_ext_{kind}_f32_r1_4", mul_mv_constants(2))
     _check_product(dev, kernel, kind, (7, 37, 768), {}, groups=(5, 2, 2), group_size=(32, 2))
+
+
+def mul_mv_mma(kind: str, dev: mc.Device) -> None:
+    """For a few vectors. It fills its matrices through thread_elements()."""
+    shape, simdgroups = (7, 37, 1024), 4  # tiles are 8 by 16
+    values = {"nsg": simdgroups, "ne12": 2, "r2": 2, "r3": 1, "ne00": shape[2], "add": False}
+    constants = {f"mul_mv_mma_{name}": value for name, value in values.items()}
+    kernel = ggml.kernel(dev, "mul_mv_mma", f"mul_mv_mma_{kind}_f32_nt2_rt1", constants)
+    scratch = [simdgroups * 2 * 64 * 4]
+    launch = {"groups": (3, 1, 2), "group_size": (32, simdgroups), "threadgroup_memory": scratch}
+    _check_product(dev, kernel, kind, shape, {}, np.float64, **launch)
 
 
 def mul_mm(kind: str, dev: mc.Device) -> None:
@@ -253,12 +265,12 @@ def flash_attn(kind: str, dim: int, dev: mc.Device) -> None:
     compare(problem.dst.data, problem.expected, _operand_precision(kind))
 
 
-def flash_attn_vec(kind: str, dim: int, dev: mc.Device) -> None:
+def flash_attn_vec(kind: str, dim: int, simdgroups: int, dev: mc.Device) -> None:
     """The form for few queries: 32 groups share the cache, and a second kernel joins them."""
     queries, parts = 3, 32
     problem = _Attention(dev, kind, dim, queries)
     constants = problem.constants(
-        "flash_attn_ext_vec", has_sparse=False, has_rows=False, nsg=1, nwg=parts
+        "flash_attn_ext_vec", has_sparse=False, has_rows=False, nsg=simdgroups, nwg=parts
     )
     name = f"flash_attn_ext_vec_{kind}_dk{dim}_dv{dim}"
     kernel = ggml.kernel(dev, _attention_file("fa_vec", kind), name, constants)
@@ -269,8 +281,8 @@ def flash_attn_vec(kind: str, dim: int, dev: mc.Device) -> None:
         *(each.data for each in problem.srcs),
         *(None, None, partial, None),
         groups=(queries, problem.HEADS, parts),
-        group_size=32,
-        threadgroup_memory=[2 * (3 * 128 * ceil_div(dim, 128) + 4 * 32)],
+        group_size=(32, simdgroups),
+        threadgroup_memory=[2 * simdgroups * (3 * 128 * ceil_div(dim, 128) + 4 * 32)],
     )
     constants = {"flash_attn_ext_vec_reduce_DV": dim, "flash_attn_ext_vec_reduce_NWG": parts}
     join = ggml.kernel(dev, "fa_aux", "flash_attn_ext_vec_reduce", constants)
@@ -281,12 +293,17 @@ def flash_attn_vec(kind: str, dim: int, dev: mc.Device) -> None:
 def cases(backend: str) -> Iterator[Case]:
     for kind, dim in [("f16", 64), ("f16", 128), ("bf16", 64), ("q8_0", 64), ("q4_0", 128)]:
         yield case(flash_attn, kind, dim, quick=(kind, dim) == ("f16", 64))
-        yield case(flash_attn_vec, kind, dim)
+        yield case(flash_attn_vec, kind, dim, 1, quick=(kind, dim) == ("f16", 128))
+    for kind, dim, simdgroups in [("f32", 96, 2), ("f16", 256, 4), ("q5_1", 32, 2)]:
+        yield case(flash_attn, kind, dim)
+        yield case(flash_attn_vec, kind, dim, simdgroups)
     for kind in [*PLAIN, *QUANTISED]:
         yield case(mul_mm, kind, quick=kind == "q4_0")
         yield case(mul_mv, kind, quick=kind == "q4_K")
     for kind in ["f16", "q4_0", "q8_0", "q6_K"]:
         yield case(mul_mv_ext, kind)
+    for kind in ["f16", "q4_0", "q8_0", "q5_K", "q6_K"]:
+        yield case(mul_mv_mma, kind)
     for kind in QUANTISED:
         yield case(get_rows, kind)
     for name in ["rms_norm_f32", "rms_norm_mul_add_f32_4", "norm_f32_4", "norm_mul_f32"]:

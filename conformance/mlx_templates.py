@@ -286,6 +286,47 @@ def gemm(kind: str, layout: str, form: str, dev: mc.Device) -> None:
     compare(out, 0.5 * product - 2 * wide(c) if ragged else product)
 
 
+def _attention_inputs(kind: str, queries: int, keys: int, dim: int) -> tuple[list[Array], Array]:
+    """Q, K and V, with two query heads for each key head, and their causal attention."""
+    inputs, shapes = Inputs(), [(4, queries), (2, keys), (2, keys)]
+    q, k, v = (inputs.normal((1, *shape, dim), DTYPES[kind]) for shape in shapes)
+    mask = np.where(np.tri(queries, keys, keys - queries), 0, -np.inf)
+    return [q, k, v], common.attention(wide(q), wide(k), wide(v), mask)
+
+
+def attention(kind: str, dev: mc.Device) -> None:
+    queries, keys, dim, tile = 40, 75, 64, 32
+    (q, k, v), expected = _attention_inputs(kind, queries, keys, dim)
+    out = poisoned(dev, q.shape, q.dtype)
+    absent = dict.fromkeys(["align_Q", "align_K", "has_mask", "has_sinks", "save_lse"], False)
+    constants = {"do_causal": True, "window_size": 0, **absent}
+    arguments = ("attention", kind, tile, tile, dim, dim, 4, 1)
+    kernel = _instantiate(
+        dev, "steel/attn/kernels/steel_attention", *arguments, constants=constants
+    )
+    params: dict[str, object] = {"B": 1, "H": 4, "D": dim, "gqa_factor": 2, "scale": dim**-0.5}
+    for name, length in {"Q": queries, "K": keys}.items():
+        params |= {f"N{name}": ceil_div(length, tile), f"N{name}_aligned": length // tile}
+        params |= {f"{name.lower()}L": length, f"{name.lower()}L_rem": length % tile}
+    for name, x in {"Q": q, "K": k, "V": v, "O": q}.items():
+        params[f"{name}_strides"] = _strides(x)[:3]
+    params["qL_off"] = keys - queries
+    kernel(q, k, v, out, params, groups=(ceil_div(queries, tile), 4), group_size=(32, 4))
+    compare(out, expected)
+
+
+def attention_vector(kind: str, dev: mc.Device) -> None:
+    queries, keys, dim = 2, 150, 128
+    (q, k, v), expected = _attention_inputs(kind, queries, keys, dim)
+    out = poisoned(dev, q.shape, q.dtype)
+    absent = ["has_mask", "query_transposed", "bool_mask", "float_mask", "has_sinks"]
+    constants = {"do_causal": True, "window_size": 0, **dict.fromkeys(absent, False)}
+    kernel = _instantiate(dev, "sdpa_vector", "sdpa_vector", kind, dim, constants=constants)
+    strides = [*_strides(k)[1:3], *_strides(v)[1:3]]
+    kernel(q, k, v, out, 2, keys, *strides, dim**-0.5, groups=(4, queries), group_size=1024)
+    compare(out, expected)
+
+
 def _elementwise_cases() -> Iterator[Case]:
     for operation in [name for name in UNARY if name != "BitwiseInvert"]:
         yield case(unary, operation, "float")
@@ -312,6 +353,8 @@ def cases(backend: str) -> Iterator[Case]:
         yield case(gemm, kind, "nn", "ragged", quick=kind == "half")
         yield case(softmax, "single_row", kind, quick=kind == "float")
         yield case(softmax, "looped", kind)
+        yield case(attention, kind)
+        yield case(attention_vector, kind)
     yield case(gemm, "float", "tn", "ragged")
     yield case(gemm, "half", "tt", "aligned")
     yield case(gemm, "complex64_t", "nn", "aligned")
