@@ -1,6 +1,7 @@
 // The cpu device: kernels are compiled by the system's C++ compiler and run on a team of threads.
 #include "core/backend.h"
 
+#include "backends/cpu/blas.h"
 #include "backends/cpu/commands.h"
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/machine.h"
@@ -45,6 +46,7 @@ const mc_backend mc_cpu_backend = {
     .free_kernel = mc_cpu_free_kernel,
     .free_library = mc_lowered_free_library,
     .prepare = prepare,
+    .supports_gemm = mc_cpu_supports_gemm,
     .submit = mc_executor_submit,
     .wait = mc_executor_wait,
     .cancel = mc_executor_cancel,

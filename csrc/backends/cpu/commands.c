@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backends/cpu/blas.h"
 #include "backends/cpu/kernel.h"
 #include "core/backend.h"
 
@@ -155,7 +156,9 @@ bool mc_cpu_report_fault(const mc_step *step, mc_fault fault, mc_batch *batch) {
             mc_text_add(&message, "; run it on mc.Device(\"check\") to find the line");
         }
     } else {
-        mc_text_add(&message, command->kind == MC_COMMAND_COPY ? "a copy " : "a fill ");
+        mc_text_add(&message, command->kind == MC_COMMAND_COPY   ? "a copy "
+                              : command->kind == MC_COMMAND_FILL ? "a fill "
+                                                                 : "a matrix product ");
         describe_fault(fault, &message);
     }
     batch->failed_entry = step->entry;
@@ -167,6 +170,9 @@ bool mc_cpu_report_fault(const mc_step *step, mc_fault fault, mc_batch *batch) {
 }
 
 bool mc_cpu_run_step(mc_executor *executor, const mc_step *step, mc_batch *batch) {
+    if (step->command->kind == MC_COMMAND_GEMM) {
+        return mc_cpu_report_fault(step, mc_cpu_gemm(&executor->team, step), batch);
+    }
     bool is_dispatch = step->command->kind == MC_COMMAND_DISPATCH;
     return mc_cpu_report_fault(step, (is_dispatch ? dispatch : transfer)(&executor->team, step),
                                batch);
