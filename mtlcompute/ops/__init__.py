@@ -5,12 +5,17 @@ libraries' tensors on the device, or NumPy arrays; the result is a NumPy array i
 """
 
 from mtlcompute.ops._attention import attention
+from mtlcompute.ops._matmul import linear, matmul
+from mtlcompute.ops._patch_embed import patch_embed
 from mtlcompute.ops._rms_norm import rms_norm
 from mtlcompute.ops._softmax import softmax
 from mtlcompute.ops._swiglu import swiglu
 
 __all__ = [
     "attention",
+    "linear",
+    "matmul",
+    "patch_embed",
     "rms_norm",
     "softmax",
     "swiglu",

@@ -26,6 +26,9 @@
 //     row_max(i), row_sum(i)    Over the whole of row(i), if Across = 1.
 //     held_sum(i), join_sum(x)  The two halves of row_sum, for a total that is needed only once.
 //     clear()
+//     scale(sums, factor)
+//     add(sums, factor, source, row, column)    Adds a multiple of the block at (row, column).
+//     store(sums, target, row, column)          A target is like a source. Both clip to its edges.
 //
 //   operand<Real, Rows, Depth, Down>(index)
 //       A left factor in registers.
@@ -73,6 +76,12 @@ template <typename Real> struct source {
           columns(columns) {}
 };
 
+template <typename Real> struct target {
+    device Real *origin;
+    long row_stride, column_stride;
+    int rows, columns;
+};
+
 } // namespace tile
 
 #if TILE_UNIT == TILE_SERIAL
@@ -82,6 +91,12 @@ template <typename Real> struct source {
 #endif
 
 namespace tile {
+
+template <typename Sums> METAL_FUNC void scale(thread Sums &sums, float factor) {
+    TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
+        TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) { sums.at(i, j) *= factor; }
+    }
+}
 
 template <typename Sums, typename Left, typename Right>
 METAL_FUNC void multiply_add(thread Sums &sums, const threadgroup Left &left,

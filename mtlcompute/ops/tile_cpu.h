@@ -51,21 +51,49 @@ METAL_FUNC quad load_quad(const device float *from) {
     return *reinterpret_cast<const quad *>(from);
 }
 
-template <typename Real> METAL_FUNC void copy_row(float *to, const device Real *from, int count) {
-    int j = 0;
-    for (; j + 16 <= count; j += 16) {
-        if constexpr (sizeof(Real) == 4) {
-            TILE_IN_REGISTERS for (int e = j; e < j + 16; e += vector_width) {
-                *reinterpret_cast<vector *>(to + e) = *reinterpret_cast<const vector *>(from + e);
-            }
-        } else {
-            TILE_IN_REGISTERS for (int e = 0; e < 16; e += 4) {
-                *reinterpret_cast<quad *>(to + j + e) = load_quad(from + j + e);
-            }
-        }
+template <typename Real> METAL_FUNC vector load_vector(const device Real *from) {
+    if constexpr (sizeof(Real) == 4) {
+        return *reinterpret_cast<const vector *>(from);
+    } else if constexpr (vector_width == 4) {
+        return load_quad(from);
+    } else if constexpr (is_same_v<Real, bfloat>) {
+        typedef ushort narrow __attribute__((vector_size(sizeof(vector) / 2), aligned(2)));
+        typedef uint wide __attribute__((vector_size(sizeof(vector))));
+        return vector(__builtin_convertvector(*reinterpret_cast<const narrow *>(from), wide) << 16);
+    } else {
+        // Only x86 has vectors this wide, and always with this instruction.
+        typedef short narrow __attribute__((vector_size(sizeof(vector) / 2), aligned(2)));
+        vector wide;
+        asm("vcvtph2ps %1, %0" : "=v"(wide) : "m"(*reinterpret_cast<const narrow *>(from)));
+        return wide;
     }
-    for (; j < count; j++) {
-        to[j] = float(from[j]);
+}
+
+METAL_FUNC float total(vector parts) {
+    float sum = 0;
+    for (int i = 0; i < vector_width; i++) {
+        sum += parts[i];
+    }
+    return sum;
+}
+
+// The last vector overlaps the one before it.
+template <typename Real> METAL_FUNC void copy_row(float *to, const device Real *from, int count) {
+    if (count >= vector_width) {
+        for (int j = 0; j < count; j += vector_width) {
+            const int at = min(j, count - vector_width);
+            *reinterpret_cast<vector *>(to + at) = load_vector(from + at);
+        }
+        return;
+    }
+    int j = 0;
+    for (; j + 4 <= count; j += 4) {
+        *reinterpret_cast<quad *>(to + j) = load_quad(from + j);
+    }
+    TILE_IN_REGISTERS for (int e = 0; e < 3; e++) {
+        if (j + e < count) {
+            to[j + e] = float(from[j + e]);
+        }
     }
 }
 
@@ -159,6 +187,35 @@ template <int Rows, int Columns, int Down = 1, int Across = 1> struct sums {
     static METAL_FUNC float join_sum(float total) { return total; }
     METAL_FUNC float row_sum(int i) const { return held_sum(i); }
 };
+
+template <typename Sums, typename Real>
+METAL_FUNC void add(thread Sums &sums, float factor, source<Real> from, int row, int column) {
+    const int rows = min(from.rows - row, Sums::rows_held);
+    const int columns = min(from.columns - column, Sums::columns_held);
+    for (int i = 0; i < rows; i++) {
+        const device Real *line = from.origin + (row + i) * from.row_stride;
+        for (int j = 0; j < columns; j++) {
+            sums.at(i, j) += factor * float(line[(column + j) * from.column_stride]);
+        }
+    }
+}
+
+template <typename Sums, typename Real>
+METAL_FUNC void store(thread Sums &sums, target<Real> to, int row, int column) {
+    const int rows = min(to.rows - row, Sums::rows_held);
+    const int columns = min(to.columns - column, Sums::columns_held);
+    for (int i = 0; i < rows; i++) {
+        device Real *line = to.origin + (row + i) * to.row_stride + column * to.column_stride;
+        int j = 0;
+        for (; to.column_stride == 1 && j + 4 <= columns; j += 4) {
+            *reinterpret_cast<packed_vec<Real, 4> *>(line + j) =
+                vec<Real, 4>(*reinterpret_cast<const float4 *>(&sums.at(i, j)));
+        }
+        for (; j < columns; j++) {
+            line[j * to.column_stride] = Real(sums.at(i, j));
+        }
+    }
+}
 
 template <typename Real, int Rows, int Depth, int Down = 1> struct operand : block<Rows, Depth> {
     METAL_FUNC operand(uint) {}

@@ -132,6 +132,47 @@ template <int Rows, int Columns, int Down, int Across = 1> struct sums {
     METAL_FUNC float row_sum(int i) const { return join_sum(held_sum(i)); }
 };
 
+// Elements past the edge repeat the last one, so that no load waits for a test.
+template <typename Sums, typename Real>
+METAL_FUNC void add(thread Sums &sums, float factor, source<Real> from, int row, int column) {
+    TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
+        const device Real *line =
+            from.origin + min(row + sums.row(i), from.rows - 1) * from.row_stride;
+        TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) {
+            const int place = min(column + sums.column(j), from.columns - 1);
+            sums.at(i, j) += factor * float(line[place * from.column_stride]);
+        }
+    }
+}
+
+template <typename Sums, typename Real>
+METAL_FUNC void store(thread Sums &sums, target<Real> to, int row, int column) {
+    const ulong ends = address(to.origin) / sizeof(Real) | ulong(to.row_stride) | ulong(to.columns);
+    const bool in_pairs = to.column_stride == 1 && ends % 2 == 0;
+    const int first = column + sums.column(0), room = to.columns - first;
+    TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
+        if (row + sums.row(i) >= to.rows) {
+            continue;
+        }
+        device Real *line =
+            to.origin + (row + sums.row(i)) * to.row_stride + first * to.column_stride;
+        if (in_pairs) {
+            TILE_UNROLL for (int j = 0; j < Sums::columns_held; j += 2) {
+                if (j * 4 < room) {
+                    *reinterpret_cast<device pair<Real> *>(line + j * 4) =
+                        round_pair<Real>(sums.at(i, j), sums.at(i, j + 1));
+                }
+            }
+        } else {
+            TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) {
+                if (j / 2 * 8 + j % 2 < room) {
+                    line[(j / 2 * 8 + j % 2) * to.column_stride] = Real(sums.at(i, j));
+                }
+            }
+        }
+    }
+}
+
 template <typename Real, int Rows, int Depth, int Down> struct operand {
     TILE_CONSTANT int rows_held = Rows / Down / 8;
     row_share<Rows, Down> share;

@@ -39,6 +39,19 @@ template <typename Real> METAL_FUNC void copy_chunk(threadgroup Real *to, const 
     *reinterpret_cast<threadgroup uint4 *>(to) = *reinterpret_cast<const device uint4 *>(from);
 }
 
+// Count elements, which must be aligned to their total size.
+template <int Count, typename Real>
+METAL_FUNC void copy_or_zero(threadgroup Real *to, const device Real *from, bool copy) {
+    struct alignas(Count * sizeof(Real)) Run {
+        Real elements[Count];
+    };
+    Run run = {};
+    if (copy) {
+        run = *reinterpret_cast<const device Run *>(from);
+    }
+    *reinterpret_cast<threadgroup Run *>(to) = run;
+}
+
 METAL_FUNC void commit() {}
 template <int Pending> METAL_FUNC void await() { threadgroup_barrier(mem_flags::mem_threadgroup); }
 template <int Pending, typename Sums> METAL_FUNC void finish(thread Sums &) {}

@@ -63,6 +63,19 @@ METAL_FUNC void copy_chunk(threadgroup void *to, const device void *from) {
                  : "r"(shared_address(to)), "l"(from));
 }
 
+// Count elements, which must be aligned to their total size.
+template <int Count, typename Real>
+METAL_FUNC void copy_or_zero(threadgroup Real *to, const device Real *from, bool copy) {
+    constexpr int bytes = Count * sizeof(Real);
+    if constexpr (bytes >= 4) {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+                     :
+                     : "r"(shared_address(to)), "l"(from), "n"(bytes), "r"(copy ? bytes : 0));
+    } else {
+        *to = copy ? *from : Real(0);
+    }
+}
+
 METAL_FUNC void commit() { asm volatile("cp.async.commit_group;"); }
 
 template <int Pending> METAL_FUNC void await() {

@@ -1,0 +1,77 @@
+"""Chooses among the ways to do an operator's work, by measuring them once on scratch operands."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from mtlcompute import _core
+from mtlcompute._core import Device
+from mtlcompute._devices import traits
+
+Method = TypeVar("Method")
+
+_chosen: dict[tuple[Device, str], str] = {}
+
+
+def is_worth_tuning(device: Device, multiplications: int) -> bool:
+    """Less work than this takes at most a few hundred microseconds, whichever way it is done."""
+    least = 2**24 if device.backend == "cpu" else 2**28
+    return device.backend != "check" and multiplications >= least
+
+
+def trial_budget(device: Device) -> int:
+    """The most multiplications in one trial: enough to fill the device, and soon over."""
+    return {"cpu": 2**29 * traits(device).compute_units, "cuda": 2**36}.get(device.backend, 2**33)
+
+
+@functools.cache
+def _sources_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.iterdir()):
+        if path.suffix in (".h", ".metal"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _measure(
+    device: Device,
+    methods: Mapping[str, Method],
+    make_trial: Callable[[], Callable[[Method], None]],
+) -> str:
+    with device._outside_blocks():
+        trial = make_trial()
+        trials = {label: functools.partial(trial, method) for label, method in methods.items()}
+        calls = 1 if device.backend == "cpu" else 4
+        timings = device.autotune(trials, nwarmup=calls, nbench=calls, repeat=5).timings
+    return str(min(timings, key=lambda label: timings[label].min))  # noise only ever adds time
+
+
+def fastest(
+    device: Device,
+    shape_class: object,
+    methods: Mapping[str, Method],
+    make_trial: Callable[[], Callable[[Method], None]],
+) -> Method:
+    """The fastest of the labelled methods, which is remembered on disk for this class of shapes.
+
+    `make_trial()` allocates scratch operands, and returns a function that runs a method on them.
+    The first method is the default, for when there is no room for that.
+    """
+    if len(methods) == 1:
+        return next(iter(methods.values()))
+    about = traits(device)
+    hardware = device.backend, device.name, about.architecture, about.compute_units
+    key = json.dumps(["operator", _sources_digest(), hardware, repr(shape_class), list(methods)])
+    if (device, key) not in _chosen:
+        label = (_core.cache(key.encode()) or b"").decode(errors="replace")
+        if label not in methods:
+            try:
+                label = _measure(device, methods, make_trial)
+            except MemoryError:
+                return next(iter(methods.values()))
+            _core.cache(key.encode(), label.encode())
+        _chosen[device, key] = label
+    return methods[_chosen[device, key]]

@@ -1,0 +1,148 @@
+"""Patch embedding, the first layer of a vision transformer."""
+
+import functools
+import math
+import operator
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mtlcompute._core import Buffer, Device
+from mtlcompute.ops import _choices, _tiles
+from mtlcompute.ops._operands import VECTOR_BYTES, Array, Call, Shape
+from mtlcompute.ops._products import (
+    MAX_EXTENT,
+    Layout,
+    Tiling,
+    describe,
+    locate,
+    tilings,
+    with_aligned_lines,
+)
+
+_IMAGES = struct.Struct("5q4I")  # struct Images
+_MANY_PATCHES = 512  # enough to repay aligning the weights
+
+
+def patch_embed(
+    image: Array,
+    weight: Array,
+    bias: Array | None = None,
+    *,
+    patch_size: int | tuple[int, int],
+    out: Array | None = None,
+) -> Array:
+    """Cuts ([batch,] channels, H, W) into patches, and maps each to a vector of length hidden.
+
+    `weight` is (hidden, channels, ph, pw) or (hidden, channels * ph * pw). The result is
+    ([batch,] patches, hidden), with the patches in reading order.
+    """
+    call = Call("patch_embed", out, required=2, image=image, weight=weight, bias=bias)
+    image, weight, bias = call.inputs
+    patch = _patch_shape(patch_size)
+    if image.ndim < 3:
+        raise call.mismatch("image must be ([batch,] channels, H, W)", image=image)
+    *batch, channels, height, width = image.shape
+    if height % patch[0] or width % patch[1]:
+        crop = f"image[..., :{height - height % patch[0]}, :{width - width % patch[1]}]"
+        raise ValueError(
+            f"patch_embed: 'image' has shape {image.shape}, which patches of {patch} do not "
+            f"divide; pad it, or crop it as a convolution would with {crop}"
+        )
+    depth = channels * math.prod(patch)
+    if weight.shape[1:] not in ((depth,), (channels, *patch)):
+        rule = f"weight must be (hidden, {depth}) or (hidden, {channels}, {patch[0]}, {patch[1]})"
+        raise call.mismatch(rule, image=image, weight=weight)
+    hidden, patches = weight.shape[0], height // patch[0] * (width // patch[1])
+    if bias is not None and bias.shape != (hidden,):
+        raise call.mismatch("bias must be (hidden,)", weight=weight, bias=bias)
+    count = math.prod(batch)
+    if max(count * patches, hidden, depth, height, width) > MAX_EXTENT:
+        raise call.mismatch(f"a size may be at most {MAX_EXTENT}", image=image, weight=weight)
+    with call:
+        result = call.output((*batch, patches, hidden))
+        if result.size:
+            images = _reshaped(image, (count, channels, height, width))
+            tiling = _choose(call.device, call.dtype, images.shape, patch, hidden)
+            weight = _reshaped(weight, (hidden, depth))
+            _launch(tiling, images, patch, weight, bias, result.reshape(-1, hidden))
+    return call.finish()
+
+
+def _patch_shape(patch_size: Any) -> tuple[int, int]:
+    try:
+        sizes = patch_size if isinstance(patch_size, tuple | list) else (patch_size, patch_size)
+        height, width = map(operator.index, sizes)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"patch_embed: patch_size must be an integer or (height, width), not {patch_size!r}"
+        ) from None
+    if min(height, width) < 1:
+        raise ValueError(f"patch_embed: patch_size must be positive, not {patch_size!r}")
+    return height, width
+
+
+def _reshaped(buffer: Buffer, shape: Shape) -> Buffer:
+    try:
+        return buffer.reshape(shape)
+    except ValueError:
+        return buffer.copy().reshape(shape)
+
+
+def _launch(
+    tiling: Tiling,
+    images: Buffer,
+    patch: tuple[int, int],
+    weight: Buffer,
+    bias: Buffer | None,
+    result: Buffer,
+) -> None:
+    device, itemsize = result.device, result.itemsize
+    pixels, (shape, strides, start) = locate(images)
+    run = 1
+    if _tiles.unit(device) != _tiles.Unit.SERIAL:
+        if result.shape[0] >= _MANY_PATCHES and weight.size:
+            weight = with_aligned_lines(weight)
+        if strides[3] == 1:
+            starts = images._address // itemsize, patch[1], *strides[:3]
+            run = math.gcd(VECTOR_BYTES // itemsize, *starts)
+    weight, weight_layout = locate(weight.T)
+    bias, bias_layout = (None, None) if bias is None else locate(bias[None])
+    kernel, group_size, memory = tiling.build(
+        device, "patch_embed", result.dtype, (False, True), OUT=result.dtype, RUN=run
+    )
+    kernel(
+        pixels,
+        weight,
+        result,
+        bias,
+        describe(Layout((0, 0), (0, 0), 0), weight_layout, locate(result)[1], bias_layout),
+        _IMAGES.pack(start, *strides, shape[2] // patch[0], shape[3] // patch[1], *patch),
+        groups=tiling.blocks(result.shape),
+        group_size=group_size,
+        threadgroup_memory=(*memory, 8 * tiling.rows),
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _choose(
+    device: Device, dtype: np.dtype[Any], shape: Shape, patch: tuple[int, int], hidden: int
+) -> Tiling:
+    count, channels, height, width = shape
+    patches, work = height // patch[0] * (width // patch[1]), channels * height * width * hidden
+    options = tilings(device, dtype.itemsize, (count * patches, hidden))
+    budget = _choices.trial_budget(device)
+    if not _choices.is_worth_tuning(device, count * work) or work > budget:
+        return options[0]
+    count = min(count, budget // work)
+
+    def make_trial() -> Callable[[Tiling], None]:
+        images = device.full((count, channels, height, width), 0.01, dtype)
+        weight = device.full((hidden, channels * math.prod(patch)), 0.01, dtype)
+        result = device.empty((count * patches, hidden), dtype)
+        return lambda tiling: _launch(tiling, images, patch, weight, None, result)
+
+    shape_class = "patch_embed", dtype, channels, patch, hidden, (count * patches).bit_length()
+    return _choices.fastest(device, shape_class, {repr(t): t for t in options}, make_trial)

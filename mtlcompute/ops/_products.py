@@ -1,0 +1,325 @@
+"""The ways in which our own kernels make a matrix product, and which of them suit a device."""
+
+import functools
+import math
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mtlcompute._core import Buffer, Device, Kernel, Param
+from mtlcompute._devices import traits
+from mtlcompute.ops import _tiles
+from mtlcompute.ops._operands import VECTOR_BYTES, Shape, ceil_div, load, merge_axes, span
+from mtlcompute.ops._tiles import Unit
+
+MAX_EXTENT = 2**31 - 2**16  # kernels count in ints, and look a little past the edge
+
+_PRODUCT = struct.Struct("25q4i4I")  # struct Product
+_BATCH_AXES = 3
+_FLOAT32 = np.dtype(np.float32)
+_FEW_ROWS = 16
+_MIN_PART_DEPTH, _MAX_PARTS = 1024, 256
+_REREAD_OFTEN = 256  # rows or columns of the other factor
+
+
+class Layout(NamedTuple):
+    """Where an operand's elements lie in its `span`. Strides are 0 along axes that broadcast."""
+
+    shape: Shape
+    strides: Shape
+    start: int
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether the matrices' neighbours in memory run down their columns."""
+        return self.strides[-2] != 0 and not 0 < abs(self.strides[-1]) <= abs(self.strides[-2])
+
+
+@functools.lru_cache(maxsize=4096)
+def _layout(shape: Shape, byte_strides: Shape, itemsize: int, start: int) -> Layout:
+    strides = (s // itemsize if n > 1 else 0 for n, s in zip(shape, byte_strides, strict=True))
+    return Layout(shape, tuple(strides), start)
+
+
+def locate(buffer: Buffer) -> tuple[Buffer, Layout]:
+    """A view as a raw kernel takes it."""
+    memory, start = span(buffer)
+    return memory, _layout(buffer.shape, buffer.strides, buffer.itemsize, start)
+
+
+class Product(NamedTuple):
+    """c = alpha * a @ b + beta * c + bias. The bias is one row or column, as a matrix."""
+
+    a: Buffer
+    b: Buffer
+    c: Buffer
+    bias: Buffer | None = None
+    alpha: float | Param = 1.0
+    beta: float | Param = 0.0
+
+    def transposed(self) -> "Product":
+        a, b, c = (x.transpose(*range(x.ndim - 2), -1, -2) for x in self[:3])
+        return self._replace(a=b, b=a, c=c, bias=None if self.bias is None else self.bias.T)
+
+    def along_first_axis(self) -> Iterator["Product"]:
+        for i in range(self.c.shape[0]):
+            a, b, c = (x[i % x.shape[0]] if x.ndim == self.c.ndim else x for x in self[:3])
+            yield self._replace(a=a, b=b, c=c)
+
+
+def describe(
+    a: Layout, b: Layout, c: Layout, bias: Layout | None, part_depth: int = 0
+) -> bytes | None:
+    """A struct Product, or None if the batch lies along more axes than a kernel can follow."""
+    *batch, rows, columns = c.shape
+    depth = b.shape[-2]
+    layouts = a, b, c, bias or Layout((1, 1), (0, 0), 0)
+    padded = [(0,) * (len(c.shape) - len(x.shape)) + x.strides[:-2] for x in layouts]
+    extents, steps = merge_axes(tuple(batch), *padded)
+    if len(extents) > _BATCH_AXES:
+        return None
+    fields: list[int] = []
+    for layout, step in zip(layouts, steps, strict=True):
+        fields += layout.start, *layout.strides[-2:], *(*reversed(step), 0, 0, 0)[:_BATCH_AXES]
+    parts = ceil_div(depth, part_depth) if part_depth else 1
+    sizes = math.prod(c.shape), rows, columns, depth, part_depth or depth, parts
+    return _PRODUCT.pack(*fields, *sizes, *(*reversed(extents), 1, 1)[:2], bias is not None)
+
+
+def with_aligned_lines(matrix: Buffer) -> Buffer:
+    """The Buffer, or a copy whose rows a GPU can fetch in whole vectors."""
+    strides = [s for n, s in zip(matrix.shape, matrix.strides, strict=True) if n > 1]
+    if [s for s in strides if s % VECTOR_BYTES] == [matrix.itemsize] and (
+        matrix._address % VECTOR_BYTES == 0 and matrix.itemsize in matrix.strides[-2:]
+    ):
+        return matrix
+    if abs(matrix.strides[-2]) < abs(matrix.strides[-1]):
+        axes = *range(matrix.ndim - 2), -1, -2
+        return with_aligned_lines(matrix.transpose(*axes)).transpose(*axes)
+    *lines, length = matrix.shape
+    padded = ceil_div(length, VECTOR_BYTES) * VECTOR_BYTES
+    copy: Buffer = matrix.device.empty((*lines, padded), matrix.dtype)[..., :length]
+    copy[...] = matrix
+    return copy
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    group_size: int
+    threadgroup_memory: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class OwnKernel:
+    """A kernel that makes a block of `rows` by `columns` in each threadgroup."""
+
+    rows: int
+    columns: int
+
+    def blocks(self, shape: Shape) -> int:
+        *batch, rows, columns = shape
+        return math.prod(batch) * ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
+
+    def prepare(
+        self, device: Device, dtype: np.dtype[Any], out: np.dtype[Any], a: Layout, b: Layout
+    ) -> Launch:
+        raise NotImplementedError
+
+    def groups_to_fill(self, device: Device) -> int:
+        raise NotImplementedError
+
+    def __call__(self, product: Product) -> None:
+        device, dtype = product.c.device, product.c.dtype
+        (a, a_layout), (b, b_layout), (c, c_layout) = map(locate, product[:3])
+        bias, bias_layout = (None, None) if product.bias is None else locate(product.bias)
+        plan = _plan(self, device, dtype, a_layout, b_layout, c_layout, bias_layout)
+        if plan is None:
+            for part in product.along_first_axis():
+                self(part)
+            return
+        (kernel, group_size, memory), groups, whole, cut, parts = plan
+        sizes: Any = {"groups": groups, "group_size": group_size, "threadgroup_memory": memory}
+        if parts == 1:
+            kernel(a, b, c, bias, whole, product.alpha, product.beta, **sizes)
+            return
+        sums = device.empty((parts, product.c.size))
+        kernel(a, b, sums, None, cut, 1.0, 0.0, **sizes)
+        join = load(device, "matmul_join.metal", "matmul_join", T=dtype, OUT=dtype)
+        join(sums, c, bias, whole, product.alpha, product.beta, threads=product.c.size)
+
+
+class _Plan(NamedTuple):
+    launch: Launch
+    groups: int
+    whole: bytes
+    cut: bytes | None  # the same product, but into the buffer of parts
+    parts: int
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(
+    method: OwnKernel,
+    device: Device,
+    dtype: np.dtype[Any],
+    a: Layout,
+    b: Layout,
+    c: Layout,
+    bias: Layout | None,
+) -> _Plan | None:
+    blocks, depth = method.blocks(c.shape), b.shape[-2]
+    # Very deep sums are cut on any device, which also keeps them accurate.
+    wanted = max(method.groups_to_fill(device) // blocks, depth >> 16)
+    parts = max(min(wanted, depth // _MIN_PART_DEPTH, _MAX_PARTS), 1)
+    if parts * math.prod(c.shape) > 2**26:
+        parts = 1
+    part_depth = ceil_div(depth, parts * 256) * 256 if parts > 1 else 0
+    whole = describe(a, b, c, bias, part_depth)
+    if whole is None:
+        return None
+    if parts == 1:
+        return _Plan(method.prepare(device, dtype, dtype, a, b), blocks, whole, None, 1)
+    parts = ceil_div(depth, part_depth)
+    packed = tuple(math.prod(c.shape[i + 1 :]) for i in range(len(c.shape)))
+    cut = describe(a, b, Layout(c.shape, packed, 0), None, part_depth)
+    return _Plan(method.prepare(device, dtype, _FLOAT32, a, b), blocks * parts, whole, cut, parts)
+
+
+@dataclass(frozen=True)
+class Tiling(OwnKernel):
+    """matmul.metal. product_tiles.h explains the fields."""
+
+    depth: int
+    down: int = 1
+    across: int = 1
+    stages: int = 1
+
+    def stage_bytes(self, unit: Unit, itemsize: int, a: bool = True, b: bool = True) -> int:
+        """For panels that are transposed, or not."""
+        left = _tiles.panel_bytes(unit, itemsize, self.rows, self.depth, a)
+        return left + _tiles.panel_bytes(unit, itemsize, self.depth, self.columns, b)
+
+    def build(
+        self,
+        device: Device,
+        name: str,
+        dtype: np.dtype[Any],
+        transposed: tuple[bool, bool],
+        **defines: object,
+    ) -> Launch:
+        unit = _tiles.unit(device)
+        if unit == Unit.SERIAL:
+            transposed = False, False  # one kernel serves every layout
+        kernel = load(
+            device,
+            f"{name}.metal",
+            name,
+            T=dtype,
+            **{field.upper(): value for field, value in vars(self).items()},
+            A_TRANSPOSED=transposed[0],
+            B_TRANSPOSED=transposed[1],
+            **_tiles.defines(device, unit),
+            **defines,
+        )
+        memory = self.stages * self.stage_bytes(unit, dtype.itemsize, *transposed)
+        return Launch(kernel, _tiles.group_size(unit, self.down, self.across), (memory,))
+
+    def prepare(
+        self, device: Device, dtype: np.dtype[Any], out: np.dtype[Any], a: Layout, b: Layout
+    ) -> Launch:
+        return self.build(device, "matmul", dtype, (a.is_transposed, b.is_transposed), OUT=out)
+
+    def groups_to_fill(self, device: Device) -> int:
+        is_thin = self.rows <= _FEW_ROWS  # so that the time goes in waiting for memory
+        return _compute_units(device) * (4 if is_thin else 1)
+
+    def __call__(self, product: Product) -> None:
+        if _tiles.unit(product.c.device) != Unit.SERIAL:
+            rows, columns = product.c.shape[-2:]
+            if min(rows, columns, product.a.shape[-1]) >= _REREAD_OFTEN:
+                a, b = map(with_aligned_lines, product[:2])
+                product = product._replace(a=a, b=b)
+        super().__call__(product)
+
+
+@dataclass(frozen=True)
+class FewRows(OwnKernel):
+    """matmul_rows.metal."""
+
+    threads: int
+    b_transposed: bool
+
+    def prepare(
+        self, device: Device, dtype: np.dtype[Any], out: np.dtype[Any], a: Layout, b: Layout
+    ) -> Launch:
+        kernel = load(
+            device,
+            "matmul_rows.metal",
+            "matmul_rows",
+            T=dtype,
+            OUT=out,
+            **{field.upper(): value for field, value in vars(self).items()},
+            **_tiles.defines(device, _tiles.unit(device)),
+        )
+        return Launch(kernel, self.threads)
+
+    def groups_to_fill(self, device: Device) -> int:
+        return _compute_units(device) * (1 if self.threads == 1 else 4)
+
+
+def _compute_units(device: Device) -> int:
+    return traits(device).compute_units or 16  # Metal does not say
+
+
+def _all_tilings(device: Device, itemsize: int) -> list[Tiling]:
+    """From the largest to the smallest."""
+    unit = _tiles.unit(device)
+    if unit == Unit.SERIAL:
+        return [Tiling(192, 256, 128), Tiling(48, 64, 256)]
+    if unit == Unit.WARPGROUP and itemsize == 2:
+        wide, square = Tiling(128, 256, 64, 8, 1, 4), Tiling(128, 128, 64, 8, 1, 3)
+        return [wide, square, Tiling(64, 64, 64, 4, 1, 4), Tiling(16, 64, 128, 1, 4, 3)]
+    if unit >= Unit.WARP and itemsize == 2:
+        square = Tiling(128, 128, 32, 2, 2, 4)
+        return [square, Tiling(64, 64, 64, 2, 2, 3), Tiling(16, 64, 128, 1, 4, 3)]
+    if unit >= Unit.WARP:
+        square = Tiling(128, 128, 16, 2, 4, 3)
+        return [square, Tiling(64, 64, 16, 2, 2, 3), Tiling(16, 64, 32, 1, 4, 3)]
+    # Before Apple9 (M3), a group's memory is set aside for it, and limits how many share a core.
+    depth = 32 if unit == Unit.SIMDGROUP and traits(device).generation >= 9 else 16
+    return [Tiling(64, 64, depth, 2, 2), Tiling(32, 32, 32, 2, 2), Tiling(16, 64, 32, 1, 4)]
+
+
+def tilings(device: Device, itemsize: int, shape: Shape) -> list[Tiling]:
+    """Those worth trying for a result of this shape, the likeliest first.
+
+    That is the largest that keeps the device busy, and is not mostly outside the result.
+    """
+    options = _all_tilings(device, itemsize)
+    if len(options) > 2 and shape[-2] > 2 * _FEW_ROWS:
+        options.pop()
+    for place, tiling in enumerate(options):
+        blocks = tiling.blocks(shape)
+        fills = 4 * blocks >= 3 * _compute_units(device)
+        if fills and 2 * math.prod(shape) > blocks * tiling.rows * tiling.columns:
+            return options[place : place + 2]
+    return options[:-3:-1]
+
+
+def own_kernels(device: Device, itemsize: int, shape: Shape, b_transposed: bool) -> list[OwnKernel]:
+    """Those worth trying for a result of this shape, the likeliest first."""
+    rows = shape[-2]
+    tiled: list[OwnKernel] = [*tilings(device, itemsize, shape)]
+    serial = _tiles.unit(device) == Unit.SERIAL
+    if rows > _FEW_ROWS or not (serial or traits(device).simd_reductions):
+        return tiled
+    held = 1 if rows == 1 else 4
+    if serial:
+        few = FewRows(held, 32 if b_transposed else 512, 1, b_transposed)
+    elif b_transposed:
+        few = FewRows(held, 4, 128, True)
+    else:
+        few = FewRows(held, 256 // itemsize, 256, False)
+    return [few] if rows == 1 else [few, tiled[0]] if rows <= 4 else [tiled[0], few]

@@ -1,0 +1,92 @@
+// Patch embedding: patches @ weight.T + bias, where row r of `patches` is the pixels of patch r.
+// That matrix is never stored. Its panels are gathered from the images, and the rest is matmul.
+//
+// Macros, besides those of product_tiles.h: RUN, the pixels that one aligned copy can move.
+#include "product_tiles.h"
+
+// Strides are in elements.
+struct Images {
+    long start, image_stride, channel_stride, y_stride, x_stride;
+    uint patches_down, patches_across;
+    uint patch_height, patch_width;
+};
+
+struct Patches {
+    const device T *pixels;
+    Images images;
+    const threadgroup long *corners; // of the block's patches
+    int count, depth;
+};
+
+METAL_FUNC long find_corner(Images of, uint patch_index) {
+    const uint strip = patch_index / of.patches_across;
+    return of.start + strip / of.patches_down * of.image_stride +
+           strip % of.patches_down * of.patch_height * of.y_stride +
+           patch_index % of.patches_across * of.patch_width * of.x_stride;
+}
+
+// From a patch's corner to its k-th pixel.
+METAL_FUNC long find_pixel(Images of, uint k) {
+    const uint line = k / of.patch_width;
+    return line / of.patch_height * of.channel_stride + line % of.patch_height * of.y_stride +
+           k % of.patch_width * of.x_stride;
+}
+
+#if TILE_UNIT == TILE_SERIAL
+
+// A line of pixels at a time, through all the patches, which is their order in memory.
+template <int Threads>
+METAL_FUNC void fetch(threadgroup LeftPanel &to, Patches from, int row, int first_k, uint) {
+    to.set_extent(from.count - row, from.depth - first_k);
+    for (int k = 0, length; k < to.columns; k += length) {
+        const int width = from.images.patch_width;
+        length = from.images.x_stride == 1 ? min(width - (first_k + k) % width, to.columns - k) : 1;
+        const device T *line = from.pixels + find_pixel(from.images, first_k + k);
+        for (int i = 0; i < to.rows; i++) {
+            tile::copy_row(to.values[i] + k, line + from.corners[i], length);
+        }
+    }
+}
+
+#else
+
+// Each thread copies the same run of pixels from several patches.
+template <int Threads>
+METAL_FUNC void fetch(threadgroup LeftPanel &to, Patches from, int, int first_k, uint index) {
+    constexpr int across = DEPTH / RUN, down = Threads / across;
+    const int k = index % across * RUN, first_row = index / across;
+    const bool inside = first_k + k < from.depth;
+    const device T *run = from.pixels + find_pixel(from.images, first_k + k);
+    TILE_UNROLL for (int i = 0; i < ROWS; i += down) {
+        if (ROWS % down == 0 || first_row + i < ROWS) {
+            tile::copy_or_zero<RUN>(to.elements + LeftPanel::offset(first_row + i, k),
+                                    run + from.corners[first_row + i], inside);
+        }
+    }
+}
+
+#endif
+
+[[max_total_threads_per_threadgroup(Sums::threads)]]
+kernel void patch_embed(const device T *pixels [[buffer(0)]],
+                        const device T *weight [[buffer(1)]],
+                        device T *embeddings [[buffer(2)]],
+                        const device T *bias [[buffer(3)]],
+                        constant Product &product [[buffer(4)]],
+                        constant Images &images [[buffer(5)]],
+                        threadgroup Stage *stages [[threadgroup(0)]],
+                        threadgroup long *corners [[threadgroup(1)]],
+                        uint group [[threadgroup_position_in_grid]],
+                        uint index [[thread_index_in_threadgroup]]) {
+    const Block at = find_block(product, group, ROWS, COLUMNS);
+    // Past the edge, the last patch stands in. Its sums are not stored.
+    for (int i = index; i < ROWS; i += Sums::threads) {
+        corners[i] = find_corner(images, min(at.row + i, product.rows - 1));
+    }
+    tile::barrier();
+
+    const Patches patches = {pixels, images, corners, product.rows, product.depth};
+    Sums sums(index);
+    multiply(sums, stages, patches, right_factor(weight, product, at), at, index);
+    store_block(sums, find_result(embeddings, bias, product, at, 1.0f, 0.0f), at);
+}
