@@ -132,10 +132,13 @@ static void write_call(const writer *w) {
     if (at->qualifier == at->name) {
         write_scope_name(w, w->kernel->scope);
     }
-    mc_write_range(lowering, (mc_range){at->qualifier, template_arguments(w).end});
-    mc_put(lowering, "(");
+    bool is_split = lowering->form == MC_MSL_SPLIT;
+    mc_write_range(lowering, (mc_range){at->qualifier, at->name + !is_split});
+    mc_put(lowering, is_split ? "__mc_split" : " ");
+    mc_write_range(lowering, template_arguments(w));
+    mc_put(lowering, is_split ? "(__mc_at" : "(");
     for (uint32_t i = 0; i < w->parameters.count; i++) {
-        mc_put(lowering, i ? "," : " ");
+        mc_put(lowering, i || is_split ? "," : " ");
         write_argument(w, i);
     }
     mc_put(lowering, "); }");
@@ -158,6 +161,21 @@ static uint32_t threadgroup_slots(const writer *w) {
     return slots;
 }
 
+// For the check device's messages.
+static void write_threadgroup_parameters(const writer *w) {
+    mc_put(w->lowering, "static constexpr ::mc_cpu_slot threadgroup_parameters[] = {");
+    for (uint32_t i = 0; i < w->parameters.count; i++) {
+        const mc_kernel_parameter *parameter = &w->parameters.items[i];
+        if (parameter->origin == MC_FROM_THREADGROUP && !parameter->absent) {
+            mc_put(w->lowering, "{\"%s\", %u, ::mc::cpu::pointee_size<",
+                   mc_spell(w->lowering->stream, &w->tokens[parameter->name]), parameter->index);
+            write_type_of(w, i);
+            mc_put(w->lowering, ">},");
+        }
+    }
+    mc_put(w->lowering, "{}};");
+}
+
 static void write_struct(const writer *w) {
     mc_lowering *lowering = w->lowering;
     mc_move_to(lowering, &w->tokens[w->kernel->at.name]);
@@ -166,6 +184,9 @@ static void write_struct(const writer *w) {
     uint32_t slots = threadgroup_slots(w);
     mc_put(lowering, "static constexpr unsigned slot_count = %d;",
            slots ? 32 - __builtin_clz(slots) : 0);
+    if (lowering->form == MC_MSL_CHECKED) {
+        write_threadgroup_parameters(w);
+    }
     mc_put(lowering, "static constexpr unsigned max_group_size =");
     write_scope_name(w, w->kernel->scope);
     mc_put(lowering, "__mc_limit; using buffer_types = ::mc::type_list<");

@@ -39,6 +39,7 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
     mc_text_printf(code, "#define __MC_FAST_MATH %d\n#define __MC_FLOAT64 %d\n", source->fast_math,
                    source->float64);
     mc_text_add(code, lowering->has_designators ? MC_MSL_DESIGNATORS_MARK : "");
+    mc_text_add(code, lowering->form == MC_MSL_SPLIT ? "#define __MC_SPLIT 1\n" : "");
     mc_text_add(code, lowering->has_safe_math ? "#include <mc/safe_math.h>\n" : "");
     mc_text_add(code, "#include <mc/base.h>\n");
     if (!mc_write_includes(lowering, code)) {
@@ -49,6 +50,9 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
         mc_text_printf(code, "#include <mc/%s/threadgroup.h>\n",
                        lowering->unit->target == MC_MSL_CUDA ? "cuda" : "cpu");
     }
+    mc_text_add(code, lowering->has_meetings ? "#include <mc/cpu/regions.h>\n" : "");
+    mc_text_add(code, lowering->form == MC_MSL_SPLIT ? "#include <mc/cpu/split.h>\n" : "");
+    mc_text_add(code, lowering->form == MC_MSL_CHECKED ? "#include <mc/cpu/check.h>\n" : "");
     mc_text_add(code, "#include <mc/lowered.h>\n");
     mc_text_add(code, lowering->kernel ? "#include <mc/reflect.h>\n" : "");
     write_swizzles(lowering, code);
@@ -76,8 +80,17 @@ static void append_escaped(mc_text *code, const char *text) {
 static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_text *code,
                        size_t *buffer_count) {
     const mc_msl_unit *unit = lowering->unit;
+    if (entry && unit->target == MC_MSL_CPU) {
+        mc_find_meetings(lowering);
+    }
     for (uint32_t i = 1; i < unit->declarations.count && !lowering->failed; i++) {
         const mc_declaration *declaration = &unit->declarations.items[i];
+        if (entry && i == entry->definition && lowering->form == MC_MSL_SPLIT) {
+            if (mc_write_split(lowering, declaration)) {
+                continue;
+            }
+            lowering->form = MC_MSL_THREADS;
+        }
         if (lowering->reached[i] && declaration->kind != MC_DECLARES_KERNEL_INSTANCE) {
             mc_write_declaration(lowering, declaration);
         }
@@ -97,8 +110,9 @@ static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_te
     return mc_text_check(code, lowering->error);
 }
 
-bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
-                  size_t constant_count, mc_text *code, size_t *buffer_count, mc_error *error) {
+static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
+                  const mc_constant *constants, size_t constant_count, mc_text *code,
+                  size_t *buffer_count, mc_error *error) {
     const mc_entry_point *entry = kernel ? find_kernel(unit, kernel, error) : NULL;
     if (kernel && !entry) {
         return false;
@@ -112,6 +126,7 @@ bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant
                     .given_count = constant_count,
                     .error = error},
         .kernel = kernel,
+        .form = *form,
         .error = error,
         .reached = calloc(unit->declarations.count, sizeof(bool)),
         .usage = calloc(unit->stream.spellings.count, 1),
@@ -125,6 +140,26 @@ bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant
     free(lowering.reached);
     free(lowering.usage);
     free(lowering.wrappings);
+    free(lowering.region_notes.items);
     mc_text_free(&lowering.text);
+    *form = lowering.form;
+    // Storage that is declared inside a split kernel's loops would not be shared.
+    if (ok && *form == MC_MSL_SPLIT && lowering.group_storage_count < lowering.storage_count) {
+        mc_text_free(code);
+        *form = MC_MSL_THREADS;
+        return lower(unit, form, kernel, constants, constant_count, code, buffer_count, error);
+    }
     return ok;
+}
+
+bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
+                  size_t constant_count, mc_text *code, size_t *buffer_count, mc_error *error) {
+    mc_msl_form form = MC_MSL_THREADS;
+    return lower(unit, &form, kernel, constants, constant_count, code, buffer_count, error);
+}
+
+bool mc_msl_lower_as(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
+                     const mc_constant *constants, size_t constant_count, mc_text *code,
+                     mc_error *error) {
+    return lower(unit, form, kernel, constants, constant_count, code, NULL, error);
 }

@@ -9,6 +9,7 @@ enum {
     MC_QUERIED = 2, // by is_function_constant_defined
     MC_SWIZZLED = 4,
     MC_COMPUTED = 8, // a constant that has become a function
+    MC_MEETS = 16,   // a function that can lead to a SIMD-group call
 };
 
 // What goes around one token.
@@ -18,7 +19,8 @@ typedef struct {
     uint32_t object;  // at such a dot: where its object starts
     uint32_t closers; // how many ) follow it
     bool opens_arm, opens_choice, opens_field, closes_field;
-    bool assigned; // at a swizzle's dot
+    bool assigned;        // at a swizzle's dot
+    uint32_t region_note; // 1 more than the index of the first that goes before it
 } mc_wrapping;
 
 // Where the output stands, in the user's terms.
@@ -35,19 +37,22 @@ typedef struct {
     const mc_token *tokens;
     mc_setting setting;
     const char *kernel; // NULL for the whole file
+    mc_msl_form form;
     mc_error *error;
     bool failed;
 
     bool *reached;  // for each declaration
     uint8_t *usage; // for each symbol
-    bool has_float16, has_safe_math, has_storage, has_barrier, has_designators;
+    bool has_float16, has_safe_math, has_storage, has_barrier, has_designators, has_meetings;
 
     mc_text text;
     mc_cursor cursor;
     const mc_declaration *declaration; // being written
     mc_wrapping *wrappings;            // for its tokens
     uint32_t storage_count;
-    uint32_t outermost; // how far its outermost block has been scanned
+    uint32_t outermost;           // how far its outermost block has been scanned
+    uint32_t group_storage_count; // of those, what a split kernel declared outside its loops
+    MC_VECTOR(struct mc_region_note) region_notes;
 } mc_lowering;
 
 // reach.c: marks what the entry point needs, or everything if it is NULL.
@@ -90,6 +95,14 @@ bool mc_write_computed(mc_lowering *lowering, const mc_declaration *declaration)
 
 // fields.c: the member by which a class, which ends at `close`, lists its fields for reflection.
 void mc_write_fields(mc_lowering *lowering, uint32_t close);
+
+// regions.c: what tells the lanes of a SIMD-group apart on the CPU, once they have diverged.
+void mc_find_meetings(mc_lowering *lowering);
+void mc_plan_regions(mc_lowering *lowering, const mc_declaration *declaration);
+void mc_write_region_notes(mc_lowering *lowering, uint32_t at);
+
+// split.c: writes the kernel, split at its barriers, as __mc_split; or nothing, if it cannot be.
+bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel);
 
 // entry.c
 bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *buffer_count);

@@ -36,6 +36,19 @@ bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant
 // A line of that code if it has initialisers like {.x = 1}, which NVRTC knows only from C++20.
 #define MC_MSL_DESIGNATORS_MARK "#define __MC_DESIGNATORS\n"
 
+// How the CPU is to run the threads of a group.
+typedef enum {
+    MC_MSL_THREADS, // one call of mc_kernel::run for each, as mc_msl_lower writes it
+    MC_MSL_CHECKED, // the same, and each records the way that it came to a barrier
+    MC_MSL_SPLIT,   // one call for them all: see mc/cpu/split.h
+} mc_msl_form;
+
+// Most kernels with barriers can be split; for any other, *form becomes MC_MSL_THREADS. A split
+// kernel that does not compile may still be valid, so try it again in that form.
+bool mc_msl_lower_as(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
+                     const mc_constant *constants, size_t constant_count, mc_text *code,
+                     mc_error *error);
+
 // The extern "C" constant in which the C++ compiler reports the kernel's types. It is plain data
 // without pointers, and starts with its own size as a uint32_t.
 #define MC_MSL_REFLECTION_SYMBOL "mc_reflection"

@@ -157,7 +157,9 @@ static void write_marks(mc_lowering *lowering, uint32_t at) {
         mc_move_to(lowering, &lowering->tokens[at]);
     }
     if (flags & MC_ADD_INLINE) {
-        mc_put(lowering, lowering->declaration->is_kernel ? "__MC_INLINE" : "inline");
+        mc_put(lowering, lowering->declaration->is_kernel && lowering->form != MC_MSL_CHECKED
+                             ? "__MC_INLINE"
+                             : "inline");
     }
     if (flags & (MC_ADD_CONSTEXPR | MC_ADD_DELETE)) {
         mc_put(lowering, flags & MC_ADD_DELETE ? "= delete;" : "constexpr");
@@ -204,6 +206,7 @@ static bool starts_statement(const mc_lowering *lowering, uint32_t at) {
 
 void mc_write_range(mc_lowering *lowering, mc_range range) {
     for (uint32_t at = range.begin; at < range.end && !lowering->failed;) {
+        mc_write_region_notes(lowering, at);
         write_marks(lowering, at);
         if (lowering->tokens[at].flags & MC_ERASE) {
             at++;
@@ -285,6 +288,7 @@ void mc_write_declaration(mc_lowering *lowering, const mc_declaration *declarati
     if (declaration->constant) {
         write_function_constant(lowering, declaration);
     } else if (!mc_write_computed(lowering, declaration)) {
+        mc_plan_regions(lowering, declaration);
         mc_write_range(lowering, (mc_range){declaration->at.begin, declaration->at.end});
         mc_write_promotion(lowering, declaration);
     }

@@ -54,7 +54,8 @@ search_spans(mc_watch *watch, uintptr_t address, size_t size, mc_stamp stamp, bo
             return *recent_span(watch, stamp) = &watch->spans[i];
         }
     }
-    if (size > 0 && !is_constant(watch, address)) {
+    bool is_schedulers = address - (uintptr_t)watch->worker->task_stack < MC_TASK_STACK_BYTES;
+    if (size > 0 && !is_schedulers && !is_constant(watch, address)) {
         if (watch->finding.kind == MC_ERROR_NONE) {
             mc_report_out_of_bounds(
                 watch, &(mc_access){*recent_span(watch, stamp), address, size, stamp, is_write});

@@ -1,7 +1,6 @@
 // The check device: the cpu device with one worker, whose kernels report every access they make.
 #include "core/backend.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,17 +15,17 @@
 
 // Optimised a little, for speed, but with each statement's code kept together and in order.
 static const mc_cpu_target TARGET = {
-    .recipe =
-        {{"-O1 -D__MC_CHECK=1 -fsanitize=thread,alignment -foptimize-sibling-calls",
-          "-g -gdwarf-4 -gno-variable-location-views -fno-reorder-blocks -fno-tree-sink "
-          "-fno-tree-loop-im -fno-sanitize-undefined-trap-on-error "
-          "--param=tsan-instrument-func-entry-exit=0",
-          "-gline-tables-only -gdwarf-4 -fdebug-compilation-dir=. -fno-sanitize-trap=alignment "
-          "-fno-max-type-align -fno-sanitize-thread-func-entry-exit "
-          "-mllvm -tsan-instrument-read-before-write -mllvm -enable-tail-merge=false "
-          "-mllvm -simplifycfg-hoist-common=false -mllvm -simplifycfg-sink-common=false"},
-         mc_check_add_line_table},
-    .checks = true,
+    .recipe.options =
+        {"-O1 -D__MC_CHECK=1 -fsanitize=thread,alignment -foptimize-sibling-calls",
+         "-g -gdwarf-4 -gno-variable-location-views -fno-reorder-blocks -fno-tree-sink "
+         "-fno-tree-loop-im -fno-sanitize-undefined-trap-on-error "
+         "--param=tsan-instrument-func-entry-exit=0",
+         "-gline-tables-only -gdwarf-4 -fdebug-compilation-dir=. -fno-sanitize-trap=alignment "
+         "-fno-max-type-align -fno-sanitize-thread-func-entry-exit "
+         "-mllvm -tsan-instrument-read-before-write -mllvm -enable-tail-merge=false "
+         "-mllvm -simplifycfg-hoist-common=false -mllvm -simplifycfg-sink-common=false"},
+    .recipe.edit_assembly = mc_check_add_line_table,
+    .form = MC_MSL_CHECKED,
     .threadgroup_gap = MC_CHECK_THREADGROUP_GAP,
 };
 
@@ -95,14 +94,11 @@ static bool add_threadgroup_memory(mc_watch *watch, const mc_cpu_array *arrays) 
                              array->element_size);
     }
     mc_cpu_place_threadgroup_memory(command, MC_CHECK_THREADGROUP_GAP, watch->arena);
-    for (int slot = 0; ok && slot < MC_MAX_BUFFERS; slot++) {
-        if (command->dispatch.kernel->signature.threadgroup_slots >> slot & 1) {
-            static char names[MC_MAX_BUFFERS][32];
-            (void)snprintf(names[slot], sizeof *names, "threadgroup(%d)", slot);
-            ok = add_threadgroup(watch, watch->arena->threadgroup[slot],
-                                 (size_t)command->dispatch.threadgroup_units[slot] * 16,
-                                 names[slot], 1);
-        }
+    const mc_cpu_module *module = command->dispatch.variant;
+    for (const mc_cpu_slot *slot = module->program->slots; ok && slot->name; slot++) {
+        ok = add_threadgroup(watch, watch->arena->threadgroup[slot->index],
+                             (size_t)command->dispatch.threadgroup_units[slot->index] * 16,
+                             slot->name, slot->element_size);
     }
     return ok;
 }

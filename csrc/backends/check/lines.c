@@ -33,27 +33,38 @@ typedef struct {
     bool in_new_function;
 } editor;
 
-static bool contains(const char *text, size_t length, const char *part) {
-    return memmem(text, length, part, strlen(part)) != NULL;
+// Appends the next string on the line as it is spelt, without its quotes. Returns what follows.
+static const char *read_string(const char *text, const char *end, mc_text *string) {
+    const char *start = memchr(text, '"', (size_t)(end - text));
+    if (!start) {
+        return end;
+    }
+    for (text = ++start; text < end && *text != '"';) {
+        text += *text == '\\' && text + 1 < end ? 2 : 1;
+    }
+    mc_text_append(string, start, (size_t)(text - start));
+    return text + (text < end);
 }
 
-// .file 3 ["directory"] "name" [md5 0x...]
+// .file 3 ["directory"] "name" [md5 0x...], where the compiler's own directory is "."
 static void note_file(editor *edit, const char *text, const char *end) {
     unsigned long number = strtoul(text, (char **)&text, 10);
-    const char *name = NULL;
-    size_t length = 0;
-    while ((text = memchr(text, '"', (size_t)(end - text)))) {
-        for (name = text++; text < end && *text != '"';) {
-            text += *text == '\\' && text + 1 < end ? 2 : 1;
+    mc_text path = {0}, name = {0};
+    read_string(read_string(text, end, &path), end, &name);
+    if (name.size > 0) {
+        if (mc_text_string(&path)[0] != '/' || name.data[0] == '/') {
+            mc_text_free(&path);
         }
-        text += text < end;
-        length = (size_t)(text - name);
+        mc_text_printf(&path, "%s%s", path.size > 1 ? "/" : "", name.data);
     }
-    if (name && number > 0 && number < MAX_FILES && !edit->is_users[number] &&
-        !contains(name, length, "mtlcompute/include/mc/") && !contains(name, length, "<stdin>")) {
+    const char *spelling = mc_text_string(&path);
+    if (number > 0 && number < MAX_FILES && !edit->is_users[number] &&
+        !strstr(spelling, "mtlcompute/include/mc/") && !strstr(spelling, "<stdin>")) {
         edit->is_users[number] = true;
-        mc_text_printf(&edit->paths, LOCAL "path%lu: .asciz %.*s\n", number, (int)length, name);
+        mc_text_printf(&edit->paths, LOCAL "path%lu: .asciz \"%s\"\n", number, spelling);
     }
+    mc_text_free(&path);
+    mc_text_free(&name);
 }
 
 // .loc 3 17 ...

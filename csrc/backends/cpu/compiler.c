@@ -260,8 +260,13 @@ bool mc_cpu_compile(const mc_source *source, const mc_text *code, const mc_cpu_r
     mc_digest key;
     bool ok = mc_text_check(code, error) && mc_toolchain_find(&job.toolchain, error) &&
               make_key(&job, code, !image, &key, error);
-    if (ok && !mc_cache_load(&key, payload) && (ok = build(&job, code, image, error))) {
-        mc_cache_store(&key, mc_text_string(payload), payload->size);
+    if (ok && !mc_cache_load(&key, payload)) {
+        ok = build(&job, code, image, error);
+        if (ok || (recipe->is_attempt && error->kind == MC_ERROR_COMPILE)) {
+            mc_cache_store(&key, mc_text_string(payload), ok ? payload->size : 0);
+        }
+    } else if (ok && image && image->size == 0) {
+        ok = mc_fail(error, MC_ERROR_COMPILE, "the code failed to compile before");
     }
     mc_toolchain_free(&job.toolchain);
     mc_text_free(&job.log);

@@ -17,7 +17,7 @@ bool mc_cpu_compile_library(mc_library *library, mc_error *error) {
 }
 
 bool mc_cpu_verify(const mc_library *library, mc_error *error) {
-    static const mc_cpu_recipe PLAIN = {{"", "", ""}, NULL};
+    static const mc_cpu_recipe PLAIN = {.options = {"", "", ""}};
     mc_text code = {0};
     size_t buffer_count;
     bool ok = mc_msl_lower(mc_lowered_unit(library), NULL, NULL, 0, &code, &buffer_count, error) &&
@@ -41,20 +41,33 @@ static bool sees_groups(const mc_text *code) {
     return strstr(text, "__mc_threadgroup[") != NULL;
 }
 
-static bool compile(const mc_kernel *kernel, const mc_cpu_target *target, bool copies_values,
-                    mc_text *image, mc_error *error) {
+static bool compile_as(const mc_kernel *kernel, const mc_cpu_target *target, mc_msl_form *form,
+                       bool copies_values, mc_text *image, mc_error *error) {
     mc_text code = {0};
-    size_t buffer_count;
-    bool ok = mc_msl_lower(mc_lowered_unit(kernel->library), kernel->name, kernel->constants,
-                           kernel->constant_count, &code, &buffer_count, error);
+    bool ok = mc_msl_lower_as(mc_lowered_unit(kernel->library), form, kernel->name,
+                              kernel->constants, kernel->constant_count, &code, error);
     if (ok) {
         mc_text_printf(&code,
                        "\n#define __MC_SEES_GROUPS %d\n#define __MC_COPY_VALUES %d\n"
                        "#include <mc/cpu/entry.h>\n",
-                       sees_groups(&code), copies_values);
-        ok = mc_cpu_compile(&kernel->library->source, &code, &target->recipe, image, error);
+                       *form == MC_MSL_SPLIT || sees_groups(&code), copies_values);
+        mc_cpu_recipe recipe = target->recipe;
+        recipe.is_attempt = *form == MC_MSL_SPLIT;
+        ok = mc_cpu_compile(&kernel->library->source, &code, &recipe, image, error);
     }
     mc_text_free(&code);
+    return ok;
+}
+
+static bool compile(const mc_kernel *kernel, const mc_cpu_target *target, bool copies_values,
+                    mc_text *image, mc_error *error) {
+    mc_msl_form form = target->form;
+    bool ok = compile_as(kernel, target, &form, copies_values, image, error);
+    if (!ok && form == MC_MSL_SPLIT && error->kind == MC_ERROR_COMPILE) {
+        mc_error_clear(error);
+        form = MC_MSL_THREADS;
+        ok = compile_as(kernel, target, &form, copies_values, image, error);
+    }
     return ok;
 }
 
@@ -151,23 +164,23 @@ static bool can_copy_values(const mc_command *dispatch, uint32_t copied) {
     return true;
 }
 
-static bool build_uncopied(const mc_kernel *kernel, const mc_cpu_target *target, mc_error *error) {
+static bool build_uncopied(mc_kernel *kernel, const mc_cpu_target *target, mc_error *error) {
     mc_cpu_module *module = kernel->native;
     void *token = mc_host_unlock();
     mc_cpu_module *variant = load(kernel, target, false, error);
     mc_host_lock(token);
-    if (variant && !module->uncopied) {
-        variant->dynamic_threadgroup_start = module->dynamic_threadgroup_start;
+    if (variant && !module->uncopied &&
+        place_arrays(kernel, variant, target->threadgroup_gap, error)) {
         module->uncopied = variant;
         return true;
     }
-    bool ok = variant != NULL;
-    free_module(variant); // another thread was quicker
-    return ok;
+    bool was_beaten = variant && module->uncopied; // by another thread
+    free_module(variant);
+    return was_beaten;
 }
 
 bool mc_cpu_prepare(mc_command *dispatch, const mc_cpu_target *target, mc_error *error) {
-    const mc_kernel *kernel = dispatch->dispatch.kernel;
+    mc_kernel *kernel = dispatch->dispatch.kernel;
     const uint32_t *threads = dispatch->dispatch.grid.threads;
     int64_t count;
     if (__builtin_mul_overflow((uint64_t)threads[0] * threads[1], threads[2], &count)) {

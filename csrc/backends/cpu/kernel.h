@@ -5,11 +5,12 @@
 #include "backends/cpu/compiler.h"
 #include "core/objects.h"
 #include "mc/cpu/abi.h"
+#include "msl/msl.h"
 
 // How one device builds its kernels.
 typedef struct {
     mc_cpu_recipe recipe;
-    bool checks;            // they are for the check device
+    mc_msl_form form;
     size_t threadgroup_gap; // the unused bytes around each threadgroup array
 } mc_cpu_target;
 

@@ -14,10 +14,9 @@
 #include "base/memory.h"
 
 enum {
-    STACK_BYTES = 8 << 20,
     GUARD_BYTES = 1 << 20,
     SIGNAL_STACK_BYTES = 256 << 10,
-    MAPPING_BYTES = GUARD_BYTES + STACK_BYTES + GUARD_BYTES + SIGNAL_STACK_BYTES,
+    MAPPING_BYTES = GUARD_BYTES + MC_TASK_STACK_BYTES + GUARD_BYTES + SIGNAL_STACK_BYTES,
     OWN_STACK_BYTES = 1 << 20,
     MAX_IDLE_HANDLINGS = 1000,
 };
@@ -54,7 +53,7 @@ __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *st
 static void forget_frames(const mc_worker *worker) {
 #ifdef __linux__
     if (__asan_unpoison_memory_region) {
-        __asan_unpoison_memory_region(worker->task_stack, STACK_BYTES);
+        __asan_unpoison_memory_region(worker->task_stack, MC_TASK_STACK_BYTES);
         if (worker->fibers.arena) {
             __asan_unpoison_memory_region(worker->fibers.arena, MC_CPU_ARENA_BYTES);
         }
@@ -201,7 +200,7 @@ mc_fault mc_worker_run(mc_worker *worker, mc_task *task, const void *work, uint6
     worker->call.first = first;
     worker->call.end = end;
     mc_cpu_context start =
-        mc_fibers_context((uintptr_t)worker->task_stack + STACK_BYTES, begin_task);
+        mc_fibers_context((uintptr_t)worker->task_stack + MC_TASK_STACK_BYTES, begin_task);
     worker->home.next = &start;
     if (flush_denormals) {
         set_flushing(true);
@@ -237,8 +236,8 @@ static bool map_stacks(mc_worker *worker) {
         return false;
     }
     worker->task_stack = mapping + GUARD_BYTES;
-    worker->signal_stack = worker->task_stack + STACK_BYTES + GUARD_BYTES;
-    return mprotect(worker->task_stack, STACK_BYTES, PROT_READ | PROT_WRITE) == 0 &&
+    worker->signal_stack = worker->task_stack + MC_TASK_STACK_BYTES + GUARD_BYTES;
+    return mprotect(worker->task_stack, MC_TASK_STACK_BYTES, PROT_READ | PROT_WRITE) == 0 &&
            mprotect(worker->signal_stack, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE) == 0;
 }
 

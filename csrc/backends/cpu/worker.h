@@ -8,6 +8,8 @@
 
 #include "backends/cpu/fibers.h"
 
+enum { MC_TASK_STACK_BYTES = 8 << 20 };
+
 typedef enum {
     MC_FAULT_NONE,
     MC_FAULT_ADDRESS,

@@ -34,6 +34,12 @@ typedef struct mc_cpu_array {
     struct mc_cpu_array *next;
 } mc_cpu_array;
 
+// A [[threadgroup(n)]] parameter. A list of them ends with one that has no name.
+typedef struct {
+    const char *name;
+    unsigned long index, element_size;
+} mc_cpu_slot;
+
 // What a kernel for the check device calls, once the back end has filled them in. A `site` is the
 // address of the calling code.
 typedef struct {
@@ -62,7 +68,8 @@ typedef struct {
     unsigned uses_lanes;     // it makes SIMD-group calls
     unsigned copied_buffers; // bit n: argument n is copied, so it must be exactly one value
     mc_cpu_array *const *arrays;
-    mc_cpu_hooks *hooks;
+    mc_cpu_hooks *hooks; // these two are for the check device
+    const mc_cpu_slot *slots;
 } mc_cpu_program;
 
 typedef struct mc_cpu_context {

@@ -8,10 +8,14 @@
 
 #include <mc/cpu/fiber.h>
 
-#define __MC_UNWATCHED __attribute__((noinline, used, no_sanitize("thread", "alignment")))
 #define __MC_SITE __builtin_return_address(0)
 
 namespace mc::cpu {
+
+template <class T> constexpr unsigned long pointee_size = sizeof(T);
+template <class T> constexpr unsigned long pointee_size<T *> = sizeof(T);
+template <> inline constexpr unsigned long pointee_size<void *> = 1;
+template <> inline constexpr unsigned long pointee_size<const void *> = 1;
 
 // Constant tables are initialised as the kernel is loaded, before the back end has set its hooks.
 __MC_UNWATCHED static void ignore_access(void *, const void *, unsigned long, const void *) {}
@@ -41,7 +45,7 @@ __MC_UNWATCHED static void atomic_access(void *place, void *value, unsigned long
 #define __MC_SYMBOL(name) asm(#name)
 #endif
 #define __MC_CALLBACK(result, name, parameters)                                                    \
-    __MC_UNWATCHED result __mc##name parameters __MC_SYMBOL(name);                                 \
+    __attribute__((used)) __MC_UNWATCHED result __mc##name parameters __MC_SYMBOL(name);           \
     result __mc##name parameters
 
 #define __MC_ACCESS(name, hook, size)                                                              \
@@ -72,7 +76,8 @@ __MC_CALLBACK(void, __tsan_init, ()) {}
 
 // clang makes calls of all its block moves, under the second name since version 16.
 #define __MC_TRANSFER(name, Source, source, fill)                                                  \
-    extern "C" __MC_UNWATCHED void *name(void *target, Source from, unsigned long size) {          \
+    extern "C" __attribute__((used)) __MC_UNWATCHED void *name(void *target, Source from,          \
+                                                               unsigned long size) {               \
         mc::cpu::hooks.transfer(mc::cpu::hooks.context, target, source, fill, size, __MC_SITE);    \
         return target;                                                                             \
     }

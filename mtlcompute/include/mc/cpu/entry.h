@@ -5,13 +5,7 @@
 #ifndef __MC_CPU_ENTRY_H
 #define __MC_CPU_ENTRY_H
 
-#include <mc/cpu/abi.h>
-#include <mc/kernel.h>
-
-#if __MC_CHECK
-#include <mc/cpu/check.h>
-#include <mc/cpu/fiber.h>
-#endif
+#include <mc/cpu/group.h>
 
 namespace mc::cpu {
 
@@ -25,7 +19,7 @@ __MC_INLINE void describe_grid(position &at, const mc_cpu_launch &launch) {
     }
 }
 
-#ifdef __MC_CPU_FIBER_H
+#if defined(__MC_CPU_FIBER_H) && !__MC_SPLIT
 
 static void run_fiber() {
     mc_cpu_arena *arena = this_arena();
@@ -64,6 +58,7 @@ constexpr mc_cpu_program describe() {
 #endif
 #if __MC_CHECK
     program.hooks = &hooks;
+    program.slots = kernel::threadgroup_parameters;
 #endif
     return program;
 }
@@ -108,29 +103,20 @@ template <class First, class... Rest> struct locals<type_list<First, Rest...>> {
 #if __MC_SEES_GROUPS
 
 __MC_INLINE void run_group(position at, void *const *buffers, void *const *threadgroup) {
-    unsigned origin[3];
-    unsigned (&size)[3] = at.threads_per_threadgroup;
     for (int axis = 0; axis < 3; axis++) {
         const unsigned whole = at.dispatch_threads_per_threadgroup[axis];
-        origin[axis] = at.threadgroup_position_in_grid[axis] * whole;
-        const unsigned left = at.threads_per_grid[axis] - origin[axis];
-        size[axis] = left < whole ? left : whole;
+        const unsigned origin = at.threadgroup_position_in_grid[axis] * whole;
+        const unsigned left = at.threads_per_grid[axis] - origin;
+        at.threads_per_threadgroup[axis] = left < whole ? left : whole;
+        at.thread_position_in_grid[axis] = origin;
     }
-    for (unsigned z = 0; z < size[2]; z++) {
-        for (unsigned y = 0; y < size[1]; y++) {
-            const unsigned end = origin[0] + size[0];
-            for (unsigned x = origin[0]; x < end; x++) {
-                at.thread_position_in_grid[0] = x;
-                at.thread_position_in_grid[1] = origin[1] + y;
-                at.thread_position_in_grid[2] = origin[2] + z;
-                at.thread_position_in_threadgroup[0] = x - origin[0];
-                at.thread_position_in_threadgroup[1] = y;
-                at.thread_position_in_threadgroup[2] = z;
-                at.thread_index_in_threadgroup = (z * size[1] + y) * size[0] + (x - origin[0]);
-                kernel::run(at, buffers, threadgroup);
-            }
-        }
-    }
+#if __MC_SPLIT
+    kernel::run(at, buffers, threadgroup);
+#else
+    for_each_thread(at, [&](const position &thread) __attribute__((always_inline)) {
+        kernel::run(thread, buffers, threadgroup);
+    });
+#endif
 }
 
 static void run_groups(const mc_cpu_launch *launch, void *const *threadgroup, unsigned long first,
@@ -138,7 +124,7 @@ static void run_groups(const mc_cpu_launch *launch, void *const *threadgroup, un
     locals<kernel::buffer_types> values;
     void *buffers[kernel::buffer_count + 1];
     values.keep(buffers, launch->buffers);
-    position at;
+    position at{};
     describe_grid(at, *launch);
     unsigned (&group)[3] = at.threadgroup_position_in_grid;
     const unsigned (&groups)[3] = at.threadgroups_per_grid;
@@ -191,6 +177,9 @@ constexpr mc_cpu_program describe() {
     program.run_groups = run_groups;
 #else
     program.run_threads = run_threads;
+#endif
+#ifdef __MC_CPU_THREADGROUP_H
+    program.arrays = &threadgroup_arrays;
 #endif
     program.copied_buffers = locals<kernel::buffer_types>::copied;
     return program;

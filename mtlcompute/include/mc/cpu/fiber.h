@@ -5,6 +5,13 @@
 #include <mc/base.h>
 #include <mc/cpu/abi.h>
 
+// For our own bookkeeping, which the check device need not be told of.
+#if __MC_CHECK
+#define __MC_UNWATCHED __attribute__((noinline, no_sanitize("thread", "alignment")))
+#else
+#define __MC_UNWATCHED
+#endif
+
 namespace mc::cpu {
 
 // The answer never changes during a call, so `const` lets a function ask just once.

@@ -30,11 +30,11 @@ template <class T> __MC_INLINE T *results(mc_cpu_arena *arena) {
     return reinterpret_cast<T *>(arena->results);
 }
 
-inline void resolve_barrier(mc_cpu_arena *, unsigned) {}
+__MC_UNWATCHED inline void resolve_barrier(mc_cpu_arena *, unsigned) {}
 
 __MC_INLINE void simdgroup_barrier() { meet(resolve_barrier); }
 
-inline void resolve_ballot(mc_cpu_arena *arena, unsigned active) {
+__MC_UNWATCHED inline void resolve_ballot(mc_cpu_arena *arena, unsigned active) {
     unsigned votes = 0;
 #pragma GCC unroll 1
     for (unsigned lane = 0; lane < MC_CPU_LANES; lane++) {
@@ -54,7 +54,7 @@ template <unsigned Size> struct bytes {
 };
 
 // An inactive lane reads as zero.
-template <unsigned Size> void resolve_shuffle(mc_cpu_arena *arena, unsigned active) {
+template <unsigned Size> __MC_UNWATCHED void resolve_shuffle(mc_cpu_arena *arena, unsigned active) {
     using T = bytes<Size>;
     for (unsigned left = active; left; left &= left - 1) {
         const unsigned lane = __builtin_ctz(left), source = arena->source_lanes[lane];
@@ -77,7 +77,7 @@ template <class T> __MC_INLINE T shuffle(T value, unsigned lane) {
 
 // A tree, as on a GPU, which matters to the accuracy of 16-bit sums. Run n's result is number n.
 template <unsigned Width, class Op, class T>
-void resolve_reduce(mc_cpu_arena *arena, unsigned active) {
+__MC_UNWATCHED void resolve_reduce(mc_cpu_arena *arena, unsigned active) {
     for (unsigned start = 0; start < MC_CPU_LANES; start += Width) {
         T terms[Width];
         unsigned count = 0;
@@ -104,7 +104,7 @@ template <unsigned Width, class Op, class T> __MC_INLINE T reduce(T value) {
 
 // The first active lane of a run has no exclusive result; `source_lanes` tells it so.
 template <unsigned Width, class Op, bool Inclusive, class T>
-void resolve_scan(mc_cpu_arena *arena, unsigned active) {
+__MC_UNWATCHED void resolve_scan(mc_cpu_arena *arena, unsigned active) {
     T total{};
     for (unsigned left = active, run = ~0u; left; left &= left - 1) {
         const unsigned lane = __builtin_ctz(left);

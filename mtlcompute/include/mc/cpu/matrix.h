@@ -44,7 +44,7 @@ __MC_INLINE void matrix_store(const T *pair, T *tile, unsigned long stride, bool
 
 #else
 
-template <class T, bool Store> void resolve_tile(mc_cpu_arena *arena, unsigned) {
+template <class T, bool Store> __MC_UNWATCHED void resolve_tile(mc_cpu_arena *arena, unsigned) {
     using row = bytes<8 * sizeof(T)>;
     row *rows = reinterpret_cast<row *>(arena->matrices[Store ? matrix_a : matrix_result]);
     T *tile = static_cast<T *>(arena->tile);
@@ -93,7 +93,8 @@ template <class T> __MC_INLINE vec<float, 8> matrix_row_of(const float *matrix, 
     return vec<float, 8>(reinterpret_cast<const vec<T, 8> *>(matrix)[row]);
 }
 
-template <class D, class A, class B, class C> void resolve_product(mc_cpu_arena *arena, unsigned) {
+template <class D, class A, class B, class C>
+__MC_UNWATCHED void resolve_product(mc_cpu_arena *arena, unsigned) {
     typedef float row __attribute__((vector_size(32)));
     row b[8];
     for (unsigned k = 0; k < 8; k++) {

@@ -1,4 +1,4 @@
-// Threadgroup storage on the CPU: a place in the worker's arena.
+// Threadgroup storage on the CPU: a place in the worker's arena or, in a split kernel, a local.
 #ifndef __MC_CPU_THREADGROUP_H
 #define __MC_CPU_THREADGROUP_H
 
@@ -23,10 +23,23 @@ template <class Name, class T, unsigned long Alignment> struct threadgroup_array
                                        Alignment > alignof(T) ? Alignment : alignof(T), 0,
                                        nullptr}};
 
+    static __MC_INLINE void count_in() { (void)&record; }
+
     // Constant once the kernel is loaded, which the compiler could not know after a barrier.
     __attribute__((const, noinline)) static T *find(mc_cpu_arena *arena) {
         return reinterpret_cast<T *>(reinterpret_cast<char *>(arena) + record.offset);
     }
+};
+
+// With room for a small overrun.
+template <class T, unsigned long Alignment> struct local_array {
+    __MC_INLINE local_array() {}
+
+    char before[64];
+    union {
+        alignas(Alignment > 64 ? Alignment : 64) T value;
+    };
+    char after[64];
 };
 
 } // namespace mc::cpu
@@ -35,7 +48,17 @@ template <class Name, class T, unsigned long Alignment> struct threadgroup_array
     struct __mc_name_of_##name {                                                                   \
         static constexpr const char *text() { return #name; }                                      \
     };                                                                                             \
-    Type &name = *::mc::cpu::threadgroup_array<__mc_name_of_##name, Type, (alignment)>::find(      \
-        ::mc::cpu::this_arena())
+    using __mc_array_##name =                                                                      \
+        ::mc::cpu::threadgroup_array<__mc_name_of_##name, Type, (alignment)>;                      \
+    __MC_PLACE(Type, name, alignment)
+
+#if __MC_SPLIT
+#define __MC_PLACE(Type, name, alignment)                                                          \
+    ::mc::cpu::local_array<Type, (alignment)> __mc_local_##name;                                   \
+    Type &name = (__mc_array_##name::count_in(), __mc_local_##name.value)
+#else
+#define __MC_PLACE(Type, name, alignment)                                                          \
+    Type &name = *__mc_array_##name::find(::mc::cpu::this_arena())
+#endif
 
 #endif

@@ -1,0 +1,40 @@
+// The threads of one group, as a loop.
+#ifndef __MC_CPU_GROUP_H
+#define __MC_CPU_GROUP_H
+
+#include <mc/base.h>
+#include <mc/cpu/abi.h>
+#include <mc/kernel.h>
+
+namespace mc::cpu {
+
+// `at` is the position of the group's first thread.
+template <class Body> __MC_INLINE void for_each_thread(position at, Body body) {
+    // The masks change nothing, but show the compiler that sums of these cannot wrap.
+    const unsigned width = at.threads_per_threadgroup[0] % (2 * MC_CPU_MAX_FIBERS);
+    const unsigned height = at.threads_per_threadgroup[1];
+    const unsigned rows = height * at.threads_per_threadgroup[2];
+    const position first = at;
+#pragma GCC unroll 1
+    for (unsigned row = 0, y = 0, z = 0; row < rows; row++) {
+        const unsigned start = row * width % MC_CPU_MAX_FIBERS;
+        for (unsigned x = 0; x < width; x++) {
+            at.thread_position_in_threadgroup[0] = x;
+            at.thread_position_in_threadgroup[1] = y % MC_CPU_MAX_FIBERS;
+            at.thread_position_in_threadgroup[2] = z % MC_CPU_MAX_FIBERS;
+            at.thread_position_in_grid[0] = first.thread_position_in_grid[0] + x;
+            at.thread_position_in_grid[1] = first.thread_position_in_grid[1] + y;
+            at.thread_position_in_grid[2] = first.thread_position_in_grid[2] + z;
+            at.thread_index_in_threadgroup = start + x;
+            body(at);
+        }
+        if (++y == height) {
+            y = 0;
+            z++;
+        }
+    }
+}
+
+} // namespace mc::cpu
+
+#endif
