@@ -1,0 +1,343 @@
+"""The check device: each faulty kernel is caught on its line, and its mended twin passes."""
+
+import re
+
+import numpy as np
+import pytest
+
+import mtlcompute as mc
+
+TEMPLATE = """#include <metal_stdlib>
+using namespace metal;
+#define SYNC threadgroup_barrier(mem_flags::mem_threadgroup)
+#define RELAXED memory_order_relaxed
+struct Pair { int a, b; };
+%s
+kernel void probe(device const int *x, device int *y, constant int *given, device int *blank,
+                  threadgroup int *extra [[threadgroup(0)]],
+                  uint i [[thread_position_in_grid]], uint t [[thread_index_in_threadgroup]]) {
+    threadgroup int tile[64];
+%s
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def check():
+    return mc.Device("check")
+
+
+def source(text, mended):
+    """`<<faulty|mended>>` marks the difference; what is above `---` goes before the kernel."""
+    text = re.sub(r"<<(.*?)\|(.*?)>>", r"\2" if mended else r"\1", text)
+    before, _, body = text.rpartition("---")
+    return TEMPLATE % (before, body)
+
+
+def launch(check, text):
+    # Views, so that the memory just past their ends is valid.
+    x = check.array(np.arange(1, 201, dtype=np.int32))[4:132]
+    y = check.zeros(200, "int32")[4:132]
+    blank = check.empty(128, "int32")
+    kernel = check.kernel(text)
+    kernel(x, y, [1, 2, 3], blank, threads=128, group_size=64, threadgroup_memory=[256])
+    check.synchronize()
+
+
+# The kind, the thread, words of the message, and the kernel. `// !` marks the line of the finding,
+# and `// ?` that of the other access.
+FAULTS = {
+    "read past the end": (
+        "out-of-bounds",
+        127,
+        "read x[128], but the buffer 'x' holds 128 elements",
+        "y[i] = x[<<i + 1|i>>]; // !",
+    ),
+    "write before the start": (
+        "out-of-bounds",
+        0,
+        "wrote y[-1]",
+        "y[int(i) - <<1|0>>] = 1; // !",
+    ),
+    "unsigned index below zero": (
+        "out-of-bounds",
+        0,
+        "read x[4294967295]",
+        "y[i] = x[<<i - 1|i>>]; // !",
+    ),
+    "vector across the end": (
+        "out-of-bounds",
+        127,
+        "y[12",
+        """int4 step = int4(x[i]);
+        y[0] = 0;
+        if (i == 127)
+            *(device packed_int4 *)(y + <<125|124>>) += step; // !""",
+    ),
+    "in a helper": (
+        "out-of-bounds",
+        127,
+        "x[128]",
+        """Pair fetch(device const int *from, uint n) {
+            return *(device const Pair *)(from + n); // !
+        }---
+        Pair pair = fetch(x, i == 127 ? <<128|126>> : 0);
+        y[i] = pair.a + pair.b;""",
+    ),
+    "threadgroup array": (
+        "out-of-bounds",
+        63,
+        "wrote tile[64], but the threadgroup array 'tile' holds 64",
+        "tile[<<t + 1|t>>] = 1; // !",
+    ),
+    "threadgroup parameter": (
+        "out-of-bounds",
+        63,
+        "wrote extra[64]",
+        "extra[<<t + 1|t>>] = 1; // !",
+    ),
+    "by-value argument": (
+        "out-of-bounds",
+        3,
+        "read given[3], but the value passed for 'given' holds 3",
+        "y[i] = given[i % <<4|3>>]; // !",
+    ),
+    "atomic": (
+        "out-of-bounds",
+        127,
+        "y[128]",
+        "atomic_fetch_add_explicit((device atomic_int *)y + i + <<1|0>>, 1, RELAXED); // !",
+    ),
+    "read before the write": (
+        "race",
+        32,
+        "wrote tile[32], and thread (31, 0, 0) of kernel 'probe' read it, with no barrier",
+        """tile[t] = x[i]; // !
+        <<|SYNC;>>
+        y[i] = tile[63 - t]; // ?""",
+    ),
+    "overwrite too early": (
+        "race",
+        1,
+        "read tile[0]",
+        """tile[t] = x[i];
+        SYNC;
+        y[i] = tile[0]; // !
+        <<|SYNC;>>
+        tile[t] = 0; // ?""",
+    ),
+    "only lanes are ordered by a SIMD-group barrier": (
+        "race",
+        32,
+        "tile[32]",
+        """tile[t] = x[i]; // !
+        simdgroup_barrier(mem_flags::mem_threadgroup);
+        y[i] = tile[t ^ <<32|16>>]; // ?""",
+    ),
+    "across groups": (
+        "race",
+        64,
+        "and thread (0, 0, 0) of kernel 'probe' wrote it, in another threadgroup",
+        """if (i == 0) y[0] = 1; // ?
+        SYNC;
+        if (i == <<64|63>>) y[1] = y[0]; // !""",
+    ),
+    "different values to one place": (
+        "race",
+        1,
+        "wrote y[0]",
+        "y[0] = <<x[i]|x[7]>>; // ! // ?",
+    ),
+    "bytes": (
+        "race",
+        1,
+        "wrote y[0]",
+        "((device uchar *)y)[<<i / 2|i>>] = i + 1; // ! // ?",
+    ),
+    "atomic against plain": (
+        "race",
+        1,
+        "atomically read tile[0]",
+        """if (t == 0) tile[0] = 0; // ?
+        <<|SYNC;>>
+        if (t > 0) atomic_fetch_add_explicit((threadgroup atomic_int *)tile, 1, RELAXED); // !
+        """,
+    ),
+    "two barriers": (
+        "barrier",
+        0,
+        "and thread (10, 0, 0) of the same group",
+        """if (<<t|i / 64>> < 10) {
+            SYNC; // !
+        } else {
+            SYNC; // ?
+        }""",
+    ),
+    "a barrier that some skip": (
+        "barrier",
+        0,
+        "different barriers",
+        """for (uint stride = 32; stride > 0; stride /= 2) {
+            if (t < <<stride|64>>)
+                SYNC; // !
+        }
+        SYNC; // ?""",
+    ),
+    "one barrier by two ways": (
+        "barrier",
+        0,
+        "different barriers",
+        """void wait() { SYNC; } // ! // ?
+        ---if (<<t|i / 64>> < 10) wait(); else wait();""",
+    ),
+    "threadgroup memory": (
+        "uninitialized",
+        64 + 5,
+        "read tile[5], which no thread of its group wrote",
+        """if (i != <<69|1000>>) tile[t] = 1;
+        SYNC;
+        y[i] = tile[t]; // !""",
+    ),
+    "empty buffer": (
+        "uninitialized",
+        0,
+        "read blank[0], which nothing wrote",
+        """<<|blank[i] = 0;>>
+        blank[i] += x[i]; // !""",
+    ),
+    "vector": (
+        "misaligned",
+        0,
+        "used x[1] as a type that must start at a multiple of 16 bytes",
+        """int4 v = *(device const <<int4|packed_int4>> *)(x + 1); // !
+        y[i] = v.x + v.w;""",
+    ),
+}
+
+
+@pytest.mark.parametrize(("kind", "thread", "words", "text"), FAULTS.values(), ids=FAULTS)
+def test_finding_and_its_mended_twin(check, kind, thread, words, text):
+    faulty = source(text, mended=False)
+    with pytest.raises(mc.CheckError) as caught:
+        launch(check, faulty)
+    error, lines = caught.value, faulty.splitlines()
+    assert (error.kind, error.thread) == (kind, (thread, 0, 0)), error
+    assert "// !" in lines[error.line - 1], error
+    assert words in str(error)
+    assert "kernel 'probe'" in str(error)
+    for line in lines:
+        assert ("// !" in line or "// ?" in line) <= (line.strip() in str(error)), error
+    launch(check, source(text, mended=True))
+
+
+ADD = """
+kernel void add(device const float *x, device float *y, uint2 at [[thread_position_in_grid]]) {
+    y[at.y * 4 + at.x] = x[at.y * 4 + at.x] + 1;
+}"""
+
+
+def test_null_buffers_and_positions_in_two_dimensions(check):
+    add = check.kernel(ADD)
+    add(check.zeros(12), check.zeros(10), threads=(4, 3), group_size=(3, 2))
+    with pytest.raises(mc.CheckError, match=r"wrote y\[10\]") as caught:
+        check.synchronize()
+    assert caught.value.thread == (2, 2, 0)
+    add(None, check.zeros(4), threads=4)
+    with pytest.raises(mc.CheckError, match="'x' is a null buffer"):
+        check.synchronize()
+
+
+def test_concurrent_launches(check):
+    add = check.kernel(ADD)
+    a, b, c = check.zeros(4), check.empty(4), check.empty(4)
+    with check.concurrent():
+        add(a, b, threads=4)
+        add(a, c, threads=4)
+    add(b, c, threads=4)
+    np.testing.assert_array_equal(c.numpy(), 2)
+
+    def read_then_write():
+        fresh = check.empty(4)
+        add(fresh, c, threads=4)
+        add(a, fresh, threads=4)
+
+    def write_then_read():
+        add(a, b, threads=4)
+        add(b, c, threads=4)
+
+    def read_then_fill():
+        add(a, c, threads=4)
+        a[...] = 0
+
+    for work in (read_then_write, write_then_read, read_then_fill):
+        with check.record() as graph, check.concurrent():
+            work()
+        with pytest.raises(mc.CheckError, match=r"in the same dev\.concurrent") as caught:
+            graph.run().wait()
+        assert (caught.value.kind, caught.value.line) == ("race", 3)
+        with pytest.raises(mc.CheckError):
+            c.numpy()
+
+
+def test_what_counts_as_written(check):
+    add, out = check.kernel(ADD), check.empty(4)
+    half = check.empty(8)
+    half[:4] = 1.0
+    copied = half.copy()
+    shared = check.empty(4)
+    shared.numpy(copy=False)[:] = 1
+    for written in (half[:4], copied[:4], shared, check.wrap(np.ones(4, np.float32))):
+        add(written, out, threads=4)
+        np.testing.assert_array_equal(out.numpy(), 2)
+    del shared, written  # so that its block is used again
+    for unwritten in (half[4:], copied[2:6], check.empty(4)):
+        add(unwritten, check.empty(4), threads=4)
+        with pytest.raises(mc.CheckError, match="nothing wrote"):
+            check.synchronize()
+
+
+def test_quiet_on_padding_tables_and_private_memory(check):
+    kernel = check.kernel("""
+    #include <metal_stdlib>
+    using namespace metal;
+    struct Loose { char tag; float3 value; };
+    constant float TABLE[4] = {1, 2, 3, 4};
+    constant float2 COMPUTED[2] = {normalize(float2(0, 2)), float2(3, 4)};
+    __attribute__((noinline)) float pick(thread const float *own, constant float *table, uint n) {
+        return own[n % 4] + table[n % 4];
+    }
+    kernel void k(device Loose *scratch, device float *y, uint i [[thread_position_in_grid]]) {
+        threadgroup Loose tile[8];
+        scratch[i].tag = 1;
+        scratch[i].value.x = scratch[i].value.y = scratch[i].value.z = i;
+        tile[i] = scratch[i];
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        Loose other = tile[7 - i];
+        float own[4] = {10, 20, 30, 40};
+        y[i] = other.value.z + pick(own, TABLE, i) + COMPUTED[i % 2].y;
+    }""")
+    y = check.empty(8)
+    kernel(check.empty(8 * 32, "uint8"), y, threads=8)
+    i = np.arange(8)
+    np.testing.assert_allclose(y.numpy(), 7 - i + 11 * (i % 4 + 1) + 1 + 3 * (i % 2), rtol=1e-6)
+
+
+def test_a_finding_shows_the_users_file(check, tmp_path):
+    (tmp_path / "helper é.h").write_text("void put(device int *y) {\n    y[4] = 1;\n}\n")
+    path = tmp_path / "main.metal"
+    path.write_text('#include "helper é.h"\nkernel void k(device int *y) { put(y); }')
+    check.kernel(path)(check.zeros(4, "int32"), threads=1)
+    with pytest.raises(mc.CheckError, match=r"helper é\.h:2.*\n.*y\[4\] = 1;"):
+        check.synchronize()
+
+
+def test_a_finding_in_a_pointwise_body(check):
+    lookup = check.pointwise(
+        "in int n, in T table[], out T y", "T scale = 2;\ny = scale * table[n];"
+    )
+    lookup(check.array(np.arange(5, dtype=np.int32)), check.zeros(4))
+    with pytest.raises(
+        mc.CheckError, match=r"(?s)table\w*\[4\].*y = scale \* table\[n\];"
+    ) as caught:
+        check.synchronize()
+    assert caught.value.line == 2
