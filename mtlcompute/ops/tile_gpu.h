@@ -132,15 +132,19 @@ template <int Rows, int Columns, int Down, int Across = 1> struct sums {
     METAL_FUNC float row_sum(int i) const { return join_sum(held_sum(i)); }
 };
 
-// Elements past the edge repeat the last one, so that no load waits for a test.
+// From a thread's first column to its j-th.
+METAL_FUNC constexpr int reach(int j) { return j / 2 * 8 + j % 2; }
+
 template <typename Sums, typename Real>
 METAL_FUNC void add(thread Sums &sums, float factor, source<Real> from, int row, int column) {
+    const int first = column + sums.column(0);
     TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
-        const device Real *line =
-            from.origin + min(row + sums.row(i), from.rows - 1) * from.row_stride;
+        const int room = row + sums.row(i) < from.rows ? from.columns - first : 0;
+        const device Real *next =
+            from.origin + (row + sums.row(i)) * from.row_stride + first * from.column_stride;
         TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) {
-            const int place = min(column + sums.column(j), from.columns - 1);
-            sums.at(i, j) += factor * float(line[place * from.column_stride]);
+            sums.at(i, j) += factor * float(reach(j) < room ? *next : Real(0));
+            next += (reach(j + 1) - reach(j)) * from.column_stride;
         }
     }
 }
@@ -149,25 +153,25 @@ template <typename Sums, typename Real>
 METAL_FUNC void store(thread Sums &sums, target<Real> to, int row, int column) {
     const ulong ends = address(to.origin) / sizeof(Real) | ulong(to.row_stride) | ulong(to.columns);
     const bool in_pairs = to.column_stride == 1 && ends % 2 == 0;
-    const int first = column + sums.column(0), room = to.columns - first;
+    const int first = column + sums.column(0);
     TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
-        if (row + sums.row(i) >= to.rows) {
-            continue;
-        }
-        device Real *line =
+        const int room = row + sums.row(i) < to.rows ? to.columns - first : 0;
+        device Real *next =
             to.origin + (row + sums.row(i)) * to.row_stride + first * to.column_stride;
         if (in_pairs) {
             TILE_UNROLL for (int j = 0; j < Sums::columns_held; j += 2) {
-                if (j * 4 < room) {
-                    *reinterpret_cast<device pair<Real> *>(line + j * 4) =
-                        round_pair<Real>(sums.at(i, j), sums.at(i, j + 1));
+                const pair<Real> rounded = round_pair<Real>(sums.at(i, j), sums.at(i, j + 1));
+                if (reach(j) < room) {
+                    *reinterpret_cast<device pair<Real> *>(next + reach(j)) = rounded;
                 }
             }
         } else {
             TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) {
-                if (j / 2 * 8 + j % 2 < room) {
-                    line[(j / 2 * 8 + j % 2) * to.column_stride] = Real(sums.at(i, j));
+                const Real rounded = Real(sums.at(i, j));
+                if (reach(j) < room) {
+                    *next = rounded;
                 }
+                next += (reach(j + 1) - reach(j)) * to.column_stride;
             }
         }
     }
