@@ -4,12 +4,12 @@ SYSTEM_PYTHON ?= python3
 VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 PIP := $(PYTHON) -m pip --quiet --disable-pip-version-check
-PYTEST := $(PYTHON) -m pytest -q -n auto --dist loadfile
+PYTEST := $(PYTHON) -m pytest -q -n auto --dist loadfile $(PYTEST_OPTIONS)
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
 EXTENSION_SOURCES := $(shell find csrc -name '*.[ch]') $(wildcard mtlcompute/include/mc/*/abi.h)
 
-.PHONY: demo test bench lint format build dist clean
+.PHONY: demo test test-check test-clang bench build dist clean
 .DEFAULT_GOAL := test
 
 demo: build
@@ -17,6 +17,13 @@ demo: build
 
 test: build $(VENV)/group-test
 	$(PYTEST)
+
+# The tests that take a device, on the device that finds bugs and with the other compiler.
+test-check: build $(VENV)/group-test
+	$(PYTEST) --mtl-device check -m on_device
+
+test-clang: build $(VENV)/group-test
+	CXX=clang++ $(PYTEST) --mtl-device cpu -m on_device $(TESTS)
 
 bench: build $(VENV)/group-bench
 	$(PYTHON) -m benchmarks
@@ -42,4 +49,4 @@ $(VENV)/group-%: pyproject.toml | $(PYTHON)
 	$(PIP) install --group $*
 	touch $@
 
--include */*.mk */*/*.mk
+-include $(wildcard .ci/*.mk [!b]*/*.mk tests/*/*.mk)

@@ -60,9 +60,9 @@ def _compile(options: argparse.Namespace) -> int:
         errors = pool.map(
             lambda name: _attempt(lambda: _core.cross_build(target, source, name)), names
         )
-        for name, error in zip(names, errors, strict=True):
-            print(f"ok {name}" if error is None else f"FAIL {name}\n{error}", flush=True)
-            failures += error is not None
+        for name, log in zip(names, errors, strict=True):
+            print(f"ok {name}" if log is None else f"FAIL {name}\n{log}", flush=True)
+            failures += log is not None
     finally:
         pool.shutdown(cancel_futures=True)
     return 1 if failures else 0

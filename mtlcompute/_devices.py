@@ -51,7 +51,7 @@ class Traits(DeviceInfo):
 @functools.cache
 def traits(device: Device) -> Traits:
     description = device._describe()
-    return Traits(**description | {"dtypes": tuple(description["dtypes"])})
+    return Traits(dtypes=tuple(description.pop("dtypes")), **description)
 
 
 @functools.cache

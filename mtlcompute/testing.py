@@ -40,7 +40,7 @@ def _errors(
     ours, theirs = actual.astype(wide), expected.astype(wide)
     excess = np.abs(ours - theirs) - (atol + rtol * np.abs(theirs))
     same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-    return np.where(same, 0.0, np.where(np.isnan(excess), np.inf, excess))
+    return np.where(same, 0.0, np.where(np.isnan(excess) | np.isinf(theirs), np.inf, excess))
 
 
 def assert_close(

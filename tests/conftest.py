@@ -11,6 +11,43 @@ import pytest
 import mtlcompute as mc
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--nvrtc",
+        action="store_true",
+        help="without an NVIDIA GPU, still compile each test's kernels for one",
+    )
+
+
+def pytest_itemcollected(item):
+    if "dev" in item.fixturenames:
+        item.add_marker("on_device")
+
+
+@pytest.fixture(scope="session")
+def cross_built(request):
+    """The kernels that NVRTC has compiled so far, or None if it is not to."""
+    has_gpu = any(device.backend == "cuda" for device in mc.devices())
+    wanted = request.config.getoption("nvrtc") and sys.platform == "linux" and not has_gpu
+    return set() if wanted else None
+
+
+@pytest.fixture(autouse=True)
+def _compile_for_cuda(request, cross_built):
+    if cross_built is None or "dev" not in request.fixturenames:
+        yield
+        return
+    device = request.getfixturevalue("dev")
+    yield
+    for built in set(device._built()) - cross_built:
+        cross_built.add(built)
+        source, name = mc._sources.Source(*built[0]), built[1]
+        # Operators plan for each device, and a CPU's pointwise loops never reach a GPU.
+        for_cpu = source.path == b"<pointwise>" and device.backend != "metal"
+        if not source.internal and not for_cpu:
+            mc._core.cross_build("cuda", source, name)
+
+
 @pytest.fixture(scope="session")
 def dev(mtl_device):
     return mtl_device

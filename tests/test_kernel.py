@@ -339,7 +339,8 @@ def test_each_compile_sees_the_files_as_they_are_now(dev, tmp_path):
     )
     far.parent.mkdir()
     main.write_text(
-        '#include "value.h"\nkernel void a(device int *x) { *x = V; }\nkernel void b(device int *x) { *x = -V; }'
+        '#include "value.h"\nkernel void a(device int *x) { *x = V; }\n'
+        "kernel void b(device int *x) { *x = -V; }"
     )
 
     def result(kernel):

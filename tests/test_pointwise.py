@@ -110,7 +110,8 @@ def test_component_axes_lead(dev, rng):
     kernel = dev.pointwise(
         "scalar T shift[2], in T m[2][3], in T v[3], out T y[2]",
         "for (int i = 0; i < 2; i++) y[i] = shift[i] + dot3(m[i], v);",
-        preamble="T dot3(thread const T *a, thread const T *b) { return a[0]*b[0] + a[1]*b[1] + a[2]*b[2]; }",
+        preamble="T dot3(thread const T *a, thread const T *b) "
+        "{ return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }",
     )
     m, v = rng.normal(size=(2, 3, 5, 40)).astype("f4"), rng.normal(size=(40, 3)).astype("f4")
     expected = np.einsum("ijpq,qj->ipq", m.astype("f8"), v) + np.reshape([1, 2], (2, 1, 1))

@@ -106,6 +106,7 @@ def test_bad_views_are_refused(dev, gather, scatter):
 def test_a_failure_that_nobody_saw_is_printed_at_exit(dev, run_python):
     result = run_python(f"""
         dev = mc.Device("{dev.backend}")
-        dev.pointwise("in view T x, out T y", "y = x;", name="gather")((dev.zeros(4), dev.array([0, 4])))
+        gather = dev.pointwise("in view T x, out T y", "y = x;", name="gather")
+        gather((dev.zeros(4), dev.array([0, 4])))
     """)
     assert "'gather'" in result.stderr

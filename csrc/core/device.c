@@ -6,8 +6,6 @@
 #include "core/queue.h"
 #include "core/storage.h"
 
-#pragma weak mc_check_backend
-
 enum { BACKEND_COUNT = 4, MAX_DEVICES = 64 };
 
 const mc_backend *const mc_backends[BACKEND_COUNT + 1] = {&mc_metal_backend, &mc_cuda_backend,
@@ -30,7 +28,7 @@ static bool fail_forked(const mc_backend *backend, mc_error *error) {
 
 const mc_backend *mc_backend_named(const char *name, size_t length) {
     for (size_t i = 0; i < BACKEND_COUNT; i++) {
-        if (mc_backends[i] && strlen(mc_backends[i]->name) == length &&
+        if (strlen(mc_backends[i]->name) == length &&
             memcmp(mc_backends[i]->name, name, length) == 0) {
             return mc_backends[i];
         }
@@ -134,8 +132,7 @@ static mc_device *open_default(mc_error *error) {
     }
     for (size_t i = 0; mc_backends[i] != &mc_cpu_backend; i++) {
         // After a fork the default is still the GPU, and must not silently become the CPU.
-        if (mc_backends[i] && (backend_states[i].lost_to_fork ||
-                               mc_backend_device_count(mc_backends[i], error) > 0)) {
+        if (backend_states[i].lost_to_fork || mc_backend_device_count(mc_backends[i], error) > 0) {
             return open_spec(mc_backends[i]->name, error);
         }
         mc_error_clear(error);

@@ -246,10 +246,14 @@ static Py_ssize_t length(mcpy_buffer *self) {
 }
 
 static PyObject *row(mcpy_buffer *self, Py_ssize_t index) {
-    PyObject *key = length(self) < 0 ? NULL : PyLong_FromSsize_t(index);
+    PyObject *key = PyLong_FromSsize_t(index);
     PyObject *result = key ? mcpy_buffer_index(self, key) : NULL;
     Py_XDECREF(key);
     return result;
+}
+
+static PyObject *iterate(mcpy_buffer *self) {
+    return length(self) < 0 ? NULL : PySeqIter_New((PyObject *)self);
 }
 
 static int assign_subscript(mcpy_buffer *self, PyObject *key, PyObject *value) {
@@ -330,6 +334,7 @@ static PyType_Slot slots[] = {
     {Py_mp_length, length},
     {Py_sq_length, length},
     {Py_sq_item, row},
+    {Py_tp_iter, iterate},
     {Py_nb_float, to_float},
     {Py_nb_int, to_int},
     {Py_nb_bool, to_bool},

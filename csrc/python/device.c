@@ -250,6 +250,7 @@ static PyMethodDef methods[] = {
     {"_import_memory", MCPY_METHOD(import_memory), METH_VARARGS, NULL},
     {"_import_dlpack", MCPY_METHOD(mcpy_dlpack_import), METH_O, NULL},
     {"_compile", MCPY_METHOD(mcpy_device_compile), METH_VARARGS, NULL},
+    {"_built", MCPY_METHOD(mcpy_device_built), METH_NOARGS, NULL},
     {"_pointwise", MCPY_METHOD(mcpy_device_pointwise), METH_VARARGS, NULL},
     {"_record", MCPY_METHOD(mcpy_device_record), METH_O, NULL},
     {"_gemm", MCPY_METHOD(mcpy_device_gemm), METH_VARARGS, NULL},

@@ -129,6 +129,43 @@ PyObject *mcpy_cross_build(PyObject *module, PyObject *arguments) {
     return result;
 }
 
+static PyObject *pack_strings(const char *const *strings, size_t count) {
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; tuple && i < count; i++) {
+        PyTuple_SET_ITEM(tuple, (Py_ssize_t)i, PyBytes_FromString(strings[i]));
+        if (!PyTuple_GET_ITEM(tuple, (Py_ssize_t)i)) {
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
+}
+
+static PyObject *describe_built(const mc_kernel *kernel) {
+    const mc_source *source = &kernel->library->source;
+    return Py_BuildValue(
+        "(y#yyNNiii)s", source->main.text, (Py_ssize_t)source->main.size, source->main.path,
+        source->directory,
+        pack_strings((const char *const *)source->defines, 2 * source->define_count),
+        pack_strings(source->include_directories, source->include_directory_count),
+        source->fast_math, source->float64, source->internal, kernel->name);
+}
+
+// The source and name of each kernel in the memo, so that they can be built for another target.
+PyObject *mcpy_device_built(mcpy_device *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *built = PyList_New(0);
+    for (const mc_library *library = self->core->libraries; built && library;
+         library = library->next) {
+        for (const mc_kernel *kernel = library->kernels; built && kernel; kernel = kernel->next) {
+            PyObject *item = describe_built(kernel);
+            if (!item || PyList_Append(built, item) < 0) {
+                Py_CLEAR(built);
+            }
+            Py_XDECREF(item);
+        }
+    }
+    return built;
+}
+
 static void dealloc(mcpy_library *self) {
     self->core->wrapper = NULL;
     mc_library_release(self->core);

@@ -1,0 +1,27 @@
+# The linters, and the formatters that satisfy them.
+
+TRACKED = $(shell git ls-files --cached --others --exclude-standard $(1))
+C_FILES = $(call TRACKED,'*.c')
+FORMATTED_FILES = $(C_FILES) $(call TRACKED,'*.h' '*.cpp')
+C_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Icsrc -Imtlcompute/include $(shell $(PYTHON) -c \
+	"import numpy, sysconfig; print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_path('include'))")
+
+.PHONY: lint lint-python lint-c format
+
+lint: lint-python lint-c
+
+lint-python: build $(VENV)/group-lint $(VENV)/group-test
+	$(VENV)/bin/ruff format --check --quiet
+	$(VENV)/bin/ruff check --quiet
+	$(VENV)/bin/mypy
+
+# clang-tidy also reports clang's warnings, and all of them are errors.
+lint-c: build $(VENV)/group-lint
+	@$(VENV)/bin/clang-format --dry-run --Werror $(FORMATTED_FILES)
+	@echo $(C_FILES) | xargs -n 8 -P $(JOBS) $(CC) -fsyntax-only -Werror $(C_FLAGS)
+	@echo $(C_FILES) | xargs -n 1 -P $(JOBS) sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- $(C_FLAGS)'
+	$(VENV)/bin/clang-tidy --quiet tests/headers.cpp -- -std=c++17 -Imtlcompute/include
+
+format: $(VENV)/group-lint
+	$(VENV)/bin/ruff format --quiet
+	@$(VENV)/bin/clang-format -i $(FORMATTED_FILES)
