@@ -93,6 +93,7 @@ def test_calls_keep_no_references(dev, axpy):
     def census():
         dev.synchronize()
         gc.collect()
+        sys._clear_type_cache()  # it holds the names of recent look-ups
         watched = (dev, x, y, host, number, param, pair, dtype, axpy, kernel, mc.Buffer)
         return [sys.getrefcount(each) for each in watched], dev.memory().used
 
