@@ -209,6 +209,38 @@ def test_lanes_meet_again_after_divergence(gpu):
     np.testing.assert_allclose(out.T, expected, rtol=1e-6)
 
 
+def test_extremes_across_lanes_prefer_numbers_to_nans(gpu):
+    kernel = gpu.kernel(
+        HEADER
+        + """
+        kernel void extremes(device const float *x, device float4 *out,
+                             uint i [[thread_position_in_grid]]) {
+            if (i % 32 == 5) return;
+            half h = x[i];
+            out[i] = float4(simd_min(x[i]), simd_max(x[i]), simd_min(h), simd_max(h));
+        }"""
+    )
+    x = np.random.default_rng(4).normal([[0], [-9], [9], [0], [0]], size=(5, 32)).astype("float32")
+    x[:3, 7:9], x[3, :2], x[4] = (np.nan, -np.nan), (np.inf, -np.inf), np.nan
+    out = np.zeros((5, 32, 4), np.float32)
+    kernel(x, out, threads=160, group_size=160)
+    active = np.delete(x, 5, axis=1)
+    ends = np.stack([np.fmin.reduce(active, axis=1), np.fmax.reduce(active, axis=1)], axis=1)
+    expected = np.hstack([ends, ends.astype(np.float16)])
+    np.testing.assert_array_equal(np.delete(out, 5, axis=1), expected[:, None].repeat(31, axis=1))
+
+
+def test_a_large_copy_is_whole_in_a_graph(gpu):
+    ramp = gpu.pointwise("out uint y", "y = point_index;")
+    wrong = gpu.pointwise("in uint y, out reduce(sum) int n", "n = y != point_index + 1;")
+    source = gpu.empty((1 << 27) + 1000, "uint32")
+    target = gpu.zeros(source.size - 1, "uint32")
+    ramp(source)
+    with gpu.command_buffer():
+        target[...] = source[1:]
+    assert wrong(target).item() == 0
+
+
 def test_any_thread_may_call(gpu):
     def work(step):
         y = gpu.zeros(1000)
@@ -264,11 +296,17 @@ FAULT = """
         kernel void late(device float *y) { y[0] = 2; }''')
     tame, wild, y = library.tame, library.wild, dev.zeros(4)
     with dev.record() as graph:
-        wild(y, 1 << 44)
-    def timed():
+        wild(y, 1 << 44, threads=1)
+    with dev.record() as wide:
+        for _ in range(20):
+            with dev.concurrent():
+                for _ in range(5):
+                    wild(y, mc.Param("far", step=1), threads=1)
+    def timed(wait=True):
         with dev.command_buffer() as commands:
-            wild(y, 1 << 44)
-        commands.wait()
+            wild(y, 1 << 44, threads=1)
+        if wait:
+            commands.wait()
     tame(y, threads=1)
     dev.synchronize()
     for attempt in (
@@ -284,7 +322,7 @@ FAULT = """
             attempt()
         except mc.KernelError as error:
             print(str(error).splitlines()[0])
-""".replace("1 << 44)", "1 << 44, threads=1)")
+"""
 
 
 @pytest.mark.parametrize(
@@ -292,7 +330,12 @@ FAULT = """
     [
         "(wild(y, 1 << 44, threads=1), dev.synchronize())",
         "timed()",
+        # The host runs far ahead, since the driver hears of a fault only after some milliseconds.
         "graph.run(repeat=5000).wait()",
+        "[graph.run() for _ in range(5000)]",
+        "[timed(wait=False) for _ in range(5000)]",
+        "([wild(y, 1 << 44, threads=1) for _ in range(1000)], graph.run(repeat=5000))",
+        "wide.run(far=1 << 44, repeat=5000)",
     ],
 )
 @pytest.mark.usefixtures("gpu")

@@ -328,6 +328,8 @@ static bool fill_batch(const mc_backend *backend, cursor *at, mc_batch *batch, m
         entry.order = batch->list.count ? entry.order : MC_AFTER_ALL;
         batch->list.entries[batch->list.count++] = entry;
     }
+    // Each timestamp takes a place in a driver's queue, as a launch does.
+    batch->weight += batch->timed ? 2 : 0;
     batch->weight = MC_MAX(batch->weight, 1);
     return true;
 }

@@ -167,7 +167,9 @@ static bool compile(mc_library *library, mc_error *error) {
 
 const mc_backend mc_cuda_backend = {
     .name = "cuda",
-    .batch_limit = 256, // the driver blocks once about 1024 launches are queued
+    // The backlog must stay well inside the driver's queue of 1024 launches and events. A call that
+    // finds that full blocks, and if a kernel then faults, cuGraphLaunch crashes (driver 580).
+    .batch_limit = 128,
     .native_graphs = true,
     .count = mc_cuda_start_driver,
     .open = open_device,
