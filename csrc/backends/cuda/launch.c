@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum { MAX_GRID_X = 0x7fffffff, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64, VALUE_UNIT = 16 };
+enum { MAX_NODE_COPY_BYTES = 256 << 20 };
 
 _Static_assert(+MC_LAUNCH_SLOTS == +MC_MAX_BUFFERS, "the layout has a place for each buffer");
 _Static_assert(+MC_LAUNCH_MAX_VALUE_BYTES == +MC_MAX_VALUE_BYTES, "the limits agree");
@@ -227,6 +228,18 @@ static bool dispatch(mc_device *device, const mc_command *command, const uint8_t
     return false;
 }
 
+// In a graph, one copy of 512 MiB or more runs at two thirds of the speed of several smaller ones.
+static int copy(const mc_argument *source, const mc_argument *target, void *stream) {
+    size_t most = stream == CU_STREAM_LEGACY ? source->size : MAX_NODE_COPY_BYTES;
+    int result = CUDA_SUCCESS;
+    for (size_t at = 0; !result && at < source->size; at += most) {
+        result =
+            mc_cu.cuMemcpyAsync((char *)address_of(target) + at, (char *)address_of(source) + at,
+                                MC_MIN(most, source->size - at), stream);
+    }
+    return result;
+}
+
 bool mc_cuda_enqueue(mc_device *device, const mc_command *command, const uint8_t *values,
                      void *stream, mc_error *error) {
     const mc_argument *arguments = command->arguments;
@@ -234,11 +247,8 @@ bool mc_cuda_enqueue(mc_device *device, const mc_command *command, const uint8_t
     case MC_COMMAND_DISPATCH:
         return dispatch(device, command, values, stream, error);
     case MC_COMMAND_COPY:
-        return mc_cuda_check(device,
-                             mc_cu.cuMemcpyAsync(address_of(&arguments[1]),
-                                                 address_of(&arguments[0]), arguments[0].size,
-                                                 stream),
-                             "copy a buffer", error);
+        return mc_cuda_check(device, copy(&arguments[0], &arguments[1], stream), "copy a buffer",
+                             error);
     case MC_COMMAND_FILL:
         return mc_cuda_check(device,
                              mc_cu.cuMemsetD32Async(address_of(&arguments[0]),
