@@ -2,7 +2,7 @@
 //
 // CUDA wants to be told which lanes take part, where MSL means those that arrive together. That is
 // __activemask(), given that the compiler brings lanes back together after a branch, as it does in
-// structured code. A mask that is known when compiling makes much shorter code, so each primitive
+// structured code. A mask that is known when compiling makes much shorter code, so a reduction
 // has a path for the whole warp and another for the rest.
 #ifndef __MC_CUDA_LANES_H
 #define __MC_CUDA_LANES_H
@@ -40,12 +40,13 @@ template <class T> __MC_INLINE T from_lane(unsigned active, T value, unsigned ha
     return move_words(value, [=](unsigned word) { return __shfl_sync(active, word, hardware); });
 }
 
+template <class T> constexpr bool fits_float = same<T, float> || same<T, half> || same<T, bfloat>;
+
 // Op::apply, or one instruction that does the same.
 template <class Op, class T> __MC_INLINE T combine(T a, T b) {
-    constexpr bool narrow_float = same<T, float> || same<T, half> || same<T, bfloat>;
-    if constexpr (narrow_float && same<Op, lane_extreme<true>>) {
+    if constexpr (fits_float<T> && same<Op, lane_extreme<true>>) {
         return T(::fmaxf(float(a), float(b)));
-    } else if constexpr (narrow_float && same<Op, lane_extreme<false>>) {
+    } else if constexpr (fits_float<T> && same<Op, lane_extreme<false>>) {
         return T(::fminf(float(a), float(b)));
     } else {
         return Op::apply(a, b);
@@ -82,6 +83,23 @@ template <unsigned Width, class Op, class T> __MC_INLINE void fold(T &total, T &
     }
 }
 
+#if __CUDA_ARCH__ >= 800
+// One instruction compares integers across any set of lanes. Floats are ordered like integers once
+// the negative ones are reversed, and a NaN enters as the integer that loses, which is a NaN too.
+template <bool Largest, class T> __MC_INLINE T extreme(T value) {
+    if constexpr (fits_float<T>) {
+        const auto reverse = [](int bits) { return bits ^ (bits >> 31 & 0x7fffffff); };
+        const float x = value;
+        const int key = x == x ? reverse(bit_cast<int>(x)) : Largest ? ~0x7fffffff : 0x7fffffff;
+        return T(bit_cast<float>(reverse(extreme<Largest>(key))));
+    } else {
+        const unsigned active = __activemask();
+        __syncwarp(active);
+        return Largest ? __reduce_max_sync(active, value) : __reduce_min_sync(active, value);
+    }
+}
+#endif
+
 } // namespace cuda
 
 __MC_INLINE void threadgroup_barrier() { __syncthreads(); }
@@ -102,16 +120,14 @@ template <class T> __MC_INLINE T shuffle(T value, unsigned lane) {
 
 template <unsigned Width, class Op, class T> __MC_INLINE T reduce(T value) {
 #if __CUDA_ARCH__ >= 800
-    constexpr bool word = Width == 32 && (same<T, int> || same<T, unsigned>);
-    if constexpr (word && same<Op, lane_sum>) {
-        simdgroup_barrier();
-        return __reduce_add_sync(__activemask(), value);
-    } else if constexpr (word && same<Op, lane_extreme<true>>) {
-        simdgroup_barrier();
-        return __reduce_max_sync(__activemask(), value);
-    } else if constexpr (word && same<Op, lane_extreme<false>>) {
-        simdgroup_barrier();
-        return __reduce_min_sync(__activemask(), value);
+    constexpr bool word = same<T, int> || same<T, unsigned>;
+    constexpr bool largest = same<Op, lane_extreme<true>>, least = same<Op, lane_extreme<false>>;
+    if constexpr (Width == 32 && word && same<Op, lane_sum>) {
+        const unsigned active = __activemask();
+        __syncwarp(active);
+        return __reduce_add_sync(active, value);
+    } else if constexpr (Width == 32 && (word || cuda::fits_float<T>) && (largest || least)) {
+        return cuda::extreme<largest>(value);
     }
 #endif
     T unused = value;
