@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 import mtlcompute as mc
-from benchmarks.harness import Report, in_turns, on_cuda, on_device
+from benchmarks.harness import Report, in_turns, on_cuda
 
 SOURCE = Path(__file__)
 
 
 class Contest:
-    """Ours and the peer read the same arrays, and each writes its own output."""
+    """Ours and the peer use the same arrays and stream, and are timed by the same events."""
 
     def __init__(self, report: Report, device: mc.Device, cupy: Any) -> None:
         self.report, self.device, self.cupy = report, device, cupy
@@ -46,18 +46,18 @@ class Contest:
         groups: tuple[int, ...],
         size: tuple[int, ...],
     ) -> None:
-        outputs = [self.cupy.full(expected.shape, np.nan, np.float32) for _ in range(2)]
-        ours = self.launcher(name, arguments(outputs[0]), groups, size)
-        function, given = self.cuda.get_function(name), tuple(arguments(outputs[1]))
+        output = self.cupy.empty(expected.shape, np.float32)
+        ours = self.launcher(name, arguments(output), groups, size)
+        function, given = self.cuda.get_function(name), tuple(arguments(output))
 
         def theirs() -> None:
             function(groups, size, given)
 
-        ours()
-        theirs()
-        for output in outputs:
+        for launch in (ours, theirs):
+            output.fill(np.nan)
+            launch()
             self.check(output, expected, 2e-5)
-        mine, peer = in_turns(on_device(self.device, ours), on_cuda(theirs))
+        mine, peer = in_turns(on_cuda(ours), on_cuda(theirs))
         self.report.times(work, mine, "CUDA C", peer, 0.95)
 
     def tree_sum(self) -> None:
@@ -107,7 +107,7 @@ class Contest:
         expected = a.astype(np.float64) @ b.astype(np.float64)
         self.check(c, expected, 1e-4)
         self.check(vendors, expected, 1e-3)
-        mine, peer = in_turns(on_device(self.device, ours), on_cuda(theirs))
+        mine, peer = in_turns(on_cuda(ours), on_cuda(theirs))
         self.report.row(
             f"plain simdgroup_half8x8 matmul, {n}^3",
             f"{2e-12 * n**3 / mine:.0f} TFLOP/s",
