@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -10,8 +11,12 @@ from typing import TypeVar
 from mtlcompute import _core
 from mtlcompute._core import Device
 from mtlcompute._devices import traits
+from mtlcompute._timing import time_calls
 
 Method = TypeVar("Method")
+
+_TURNS = 6
+_HOPELESS = 2  # times slower than the best, after two turns
 
 _chosen: dict[tuple[Device, str], str] = {}
 
@@ -41,12 +46,17 @@ def _measure(
     methods: Mapping[str, Method],
     make_trial: Callable[[], Callable[[Method], None]],
 ) -> str:
+    """Takes turns, so that all meet the same load, and keeps minima, since noise only adds time."""
+    calls = 1 if device.backend == "cpu" else 4
+    best = dict.fromkeys(methods, math.inf)
     with device._outside_blocks():
         trial = make_trial()
-        trials = {label: functools.partial(trial, method) for label, method in methods.items()}
-        calls = 1 if device.backend == "cpu" else 4
-        timings = device.autotune(trials, nwarmup=calls, nbench=calls, repeat=5).timings
-    return str(min(timings, key=lambda label: timings[label].min))  # noise only ever adds time
+        for turn in range(_TURNS):
+            for label, method in methods.items():
+                if turn < 2 or best[label] < _HOPELESS * min(best.values()):
+                    seconds = time_calls(device, functools.partial(trial, method), calls)
+                    best[label] = min(best[label], seconds)
+    return min(best, key=best.__getitem__)
 
 
 def fastest(

@@ -13,12 +13,12 @@ struct Images {
 
 struct Patches {
     const device T *pixels;
-    Images images;
+    constant Images &images;
     const threadgroup long *corners; // of the block's patches
     int count, depth;
 };
 
-METAL_FUNC long find_corner(Images of, uint patch_index) {
+METAL_FUNC long find_corner(constant Images &of, uint patch_index) {
     const uint strip = patch_index / of.patches_across;
     return of.start + strip / of.patches_down * of.image_stride +
            strip % of.patches_down * of.patch_height * of.y_stride +
@@ -26,7 +26,7 @@ METAL_FUNC long find_corner(Images of, uint patch_index) {
 }
 
 // From a patch's corner to its k-th pixel.
-METAL_FUNC long find_pixel(Images of, uint k) {
+METAL_FUNC long find_pixel(constant Images &of, uint k) {
     const uint line = k / of.patch_width;
     return line / of.patch_height * of.channel_stride + line % of.patch_height * of.y_stride +
            k % of.patch_width * of.x_stride;

@@ -105,7 +105,7 @@ template <int Rows, int Columns, int Down, int Across = 1> struct sums {
         }
     }
 
-    METAL_FUNC thread float &at(int i, int j) { return values[i][j]; }
+    METAL_FUNC thread float &at(int i, int j) thread { return values[i][j]; }
     METAL_FUNC int row(int i) const { return share.row(i); }
     METAL_FUNC int column(int j) const {
         return first_column + j / 2 * 8 + lane_column(share.lane) + j % 2;
