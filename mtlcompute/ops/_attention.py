@@ -146,10 +146,10 @@ def _tilings(unit: Unit, itemsize: int, few: bool, depth: int, width: int) -> It
 
 
 class _View(NamedTuple):
-    shape: Shape
-    strides: Shape
-    start: int
-    dtype: np.dtype[Any]
+    shape: Shape = ()
+    strides: Shape = ()
+    start: int = 0
+    dtype: np.dtype[Any] = np.dtype(bool)
 
     def split_heads(self, ndim: int, sharing: int) -> list[int]:
         """Element strides along (batch..., head of k, head among those sharing it, row, column)."""
@@ -178,16 +178,14 @@ def _count_splits(device: Device, groups: int, few: bool, keys: int) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(device: Device, causal: bool, *views: tuple[Any, ...] | None) -> _Plan:
-    q, k, v, mask, out = (_View(*view) if view else None for view in views)
-    assert q and k and v and out
+def _plan(device: Device, causal: bool, *views: tuple[Any, ...]) -> _Plan:
+    q, k, v, mask, out = operands = [_View(*view) for view in views]
     *batch, heads, queries, depth = q.shape if len(q.shape) > 2 else (1, *q.shape)
     kv_heads, capacity, width = (1, *v.shape)[-3:]
     sharing, ndim = heads // kv_heads, len(batch) + 3
     extents = [*batch, kv_heads, sharing, queries]
     if max(math.prod(extents[:-1]), queries, capacity, depth, width) > _MAX_EXTENT:
         raise ValueError(f"attention: 'q' {q.shape} or 'v' {v.shape} is too long; split it")
-    operands = (q, k, v, mask or _View((), (), 0, q.dtype), out)
     strides = [o.split_heads(ndim, 0 if o is k or o is v else sharing) for o in operands]
     if queries == 1:
         # Heads that share keys become the rows of one tile, so that the cache is read once.
@@ -211,7 +209,7 @@ def _plan(device: Device, causal: bool, *views: tuple[Any, ...] | None) -> _Plan
     fields += *reversed(extents), *unused, len(extents), queries, capacity, depth, width
     defines = {name.upper(): value for name, value in tiling._asdict().items()}
     defines |= (
-        _tiles.defines(device, unit) | {"T": q.dtype} | ({"MASK": mask.dtype} if mask else {})
+        _tiles.defines(device, unit) | {"T": q.dtype} | ({"MASK": mask.dtype} if views[3] else {})
     )
     return _Plan(
         kernel=load(device, "attention.metal", "attention", **defines),
@@ -232,13 +230,11 @@ def _launch(
     length: int | Param,
 ) -> None:
     spans: list[Buffer | None] = []
-    views: list[tuple[Any, ...] | None] = []
+    views: list[tuple[Any, ...]] = []
     for buffer in buffers:
         flat, start = (None, 0) if buffer is None else span(buffer)
         spans.append(flat)
-        views.append(
-            None if buffer is None else (buffer.shape, buffer.strides, start, buffer.dtype)
-        )
+        views.append(() if buffer is None else (buffer.shape, buffer.strides, start, buffer.dtype))
     plan = _plan(call.device, causal, *views)
     parts = summaries = None
     if plan.join:

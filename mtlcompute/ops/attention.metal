@@ -160,6 +160,9 @@ struct Softmax {
 };
 
 #if PIPELINED
+#ifndef STAGGER
+#define STAGGER (SIMDGROUPS == 8)
+#endif
 
 struct Panels {
     QueryPanel q;
@@ -167,23 +170,28 @@ struct Panels {
     ValuePanel v[2];
 };
 
-// Starts to fetch what the step after this one needs: the next keys, and the values of these.
+// Starts to fetch the values of the block at `key`, and the keys of the next one.
 METAL_FUNC void fetch_ahead(const thread Task &task, threadgroup Panels &panels, int key, int stage,
                             uint index) {
     if (key + KEYS < task.end) {
         tile::fetch<THREADS>(panels.k[stage ^ 1], task.k, 0, key + KEYS, index);
     }
-    tile::fetch<THREADS>(panels.v[stage], task.v, key, 0, index);
+    if (key < task.end) {
+        tile::fetch<THREADS>(panels.v[stage], task.v, key, 0, index);
+    }
     tile::commit();
 }
 
-// Three things overlap: the next blocks arrive from memory, the matrix unit multiplies the last
-// block's weights by its values, and the threads weigh this block. A whole key must fit DEPTH.
+// For NVIDIA's GPUs, where three things can overlap: the next blocks arrive from memory, the matrix
+// unit multiplies, and the threads weigh. Each step has one barrier. In a group of two warpgroups,
+// the second meets it before weighing and the first after, so they take turns at the matrix unit.
+// A whole key must fit DEPTH.
 METAL_FUNC void attend(const thread Task &task, threadgroup Panels &panels, thread Softmax &softmax,
                        thread Output &output, uint index) {
     if (task.begin >= task.end) {
         return;
     }
+    const bool second = STAGGER && simd_broadcast_first(index) >= 128;
     Scores scores(index);
     Weights weights(index);
     tile::fetch<THREADS>(panels.q, task.q, 0, 0, index);
@@ -192,27 +200,41 @@ METAL_FUNC void attend(const thread Task &task, threadgroup Panels &panels, thre
     fetch_ahead(task, panels, task.begin, 0, index);
     tile::await<1>();
     tile::multiply_add(scores, panels.q, panels.k[0]);
-    hide_keys(scores, task, task.begin);
-    softmax.weigh(scores);
-    weights.convert(scores);
 
-    int stage = 1;
-    for (int key = task.begin + KEYS; key < task.end; key += KEYS, stage ^= 1) {
-        scores.clear();
-        tile::await<0>();
-        tile::start_multiply_add(scores, panels.q, panels.k[stage]);
-        fetch_ahead(task, panels, key, stage, index);
-        softmax.rescale(output);
-        tile::start_multiply_add(output, weights, panels.v[stage ^ 1]);
-        tile::finish<1>(scores);
+    int stage = 0;
+    for (int key = task.begin;; stage ^= 1) {
+        if (second) {
+            tile::finish<0>(output);
+            tile::await<0>();
+            fetch_ahead(task, panels, key + KEYS, stage ^ 1, index);
+        }
         hide_keys(scores, task, key);
         softmax.weigh(scores);
+        key += KEYS;
+        if (key >= task.end) {
+            break;
+        }
         tile::finish<0>(output);
         weights.convert(scores);
+        scores.clear();
+        if (!second) {
+            tile::await<0>();
+        }
+        tile::start_multiply_add(scores, panels.q, panels.k[stage ^ 1]);
+        softmax.rescale(output);
+        tile::start_multiply_add(output, weights, panels.v[stage]);
+        if (!second) {
+            fetch_ahead(task, panels, key, stage ^ 1, index);
+        }
+        tile::finish<1>(scores);
     }
+    tile::finish<0>(output);
+    weights.convert(scores);
     softmax.rescale(output);
-    tile::await<0>();
-    tile::multiply_add(output, weights, panels.v[stage ^ 1]);
+    if (!second) {
+        tile::await<0>();
+    }
+    tile::multiply_add(output, weights, panels.v[stage]);
 }
 
 #else

@@ -84,7 +84,9 @@ struct SumOfSquares {
 // Never -INFINITY, so that subtracting it from -INFINITY gives no NaN.
 struct Max {
     static METAL_FUNC float identity() { return -FLT_MAX; }
-    static METAL_FUNC float add(float top, float x) { return x > top ? x : top; }
+    static METAL_FUNC float add(float top, float x) {
+        return SERIAL ? (x > top ? x : top) : fmax(top, x); // each is one instruction there
+    }
     static METAL_FUNC float join(float a, float b) { return add(a, b); }
 };
 
@@ -142,9 +144,8 @@ template <class Op> METAL_FUNC float team_reduce(float value, Place, int) { retu
 
 constant constexpr uint CHUNK = 16 / sizeof(T);
 
-struct alignas(16) Chunk {
-    vec<T, 4> quads[CHUNK / 4];
-};
+// Chunks travel as uint4, or 16-bit elements would each take a register.
+using HalfChunk = vec<T, CHUNK / 2>;
 
 // Neighbouring lanes take neighbouring chunks, or elements if the rows are not aligned.
 METAL_FUNC void load(thread float *values, const device T *from, Place at, float padding) {
@@ -155,16 +156,20 @@ METAL_FUNC void load(thread float *values, const device T *from, Place at, float
         }
         return;
     }
-    Chunk chunks[HELD / CHUNK];
+    uint4 chunks[HELD / CHUNK];
 #pragma unroll
     for (uint c = 0; c < HELD / CHUNK; c++) {
         const uint index = at.lane + c * at.team;
-        chunks[c].quads[0] = chunks[c].quads[CHUNK / 4 - 1] = vec<T, 4>(T(padding));
+        chunks[c] = uint4(as_type<uint2>(HalfChunk(T(padding))).x);
         if (index < at.length / CHUNK) {
-            chunks[c] = reinterpret_cast<const device Chunk *>(from)[index];
+            chunks[c] = reinterpret_cast<const device uint4 *>(from)[index];
         }
     }
-    FOR_HELD(i, at) { values[i] = float(chunks[i / CHUNK].quads[i % CHUNK / 4][i % 4]); }
+    FOR_HELD(i, at) {
+        const uint4 chunk = chunks[i / CHUNK];
+        const uint2 part = i % CHUNK < CHUNK / 2 ? uint2(chunk.x, chunk.y) : uint2(chunk.z, chunk.w);
+        values[i] = float(as_type<HalfChunk>(part)[i % (CHUNK / 2)]);
+    }
 }
 
 METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale) {
@@ -179,14 +184,15 @@ METAL_FUNC void store(const thread float *values, device T *to, Place at, float 
     }
 #pragma unroll
     for (uint c = 0; c < HELD / CHUNK; c++) {
-        Chunk chunk;
+        HalfChunk parts[2];
 #pragma unroll
         for (uint i = 0; i < CHUNK; i++) {
-            chunk.quads[i / 4][i % 4] = T(values[c * CHUNK + i] * scale);
+            parts[i / (CHUNK / 2)][i % (CHUNK / 2)] = T(values[c * CHUNK + i] * scale);
         }
         const uint index = at.lane + c * at.team;
         if (index < at.length / CHUNK) {
-            reinterpret_cast<device Chunk *>(to)[index] = chunk;
+            reinterpret_cast<device uint4 *>(to)[index] =
+                uint4(as_type<uint2>(parts[0]), as_type<uint2>(parts[1]));
         }
     }
 }
@@ -213,6 +219,7 @@ template <class Op> METAL_FUNC float team_reduce(float value, Place at, threadgr
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     value = scratch[0];
+#pragma clang loop unroll(disable)
     for (uint i = 1; i < at.team / 32; i++) {
         value = Op::join(value, scratch[i]);
     }
