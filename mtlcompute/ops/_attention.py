@@ -133,7 +133,9 @@ def _tilings(unit: Unit, itemsize: int, few: bool, depth: int, width: int) -> It
         yield _Tiling(_FEW_QUERIES if few else 192, 128, depth, width, 1)
     if unit >= Unit.WARP and itemsize == 2 and whole_depth:
         if few:
-            yield _Tiling(_FEW_QUERIES, 32, depth, width, 1, pipelined=True)
+            yield _Tiling(_FEW_QUERIES, 64, depth, width, 1, pipelined=True)
+        if unit == Unit.WARPGROUP and depth + width <= 128:
+            yield _Tiling(64, 128, depth, width, 4, pipelined=True)
         if unit == Unit.WARPGROUP:
             yield _Tiling(128, 128, depth, width, 8, pipelined=True)
             yield _Tiling(128, 64, depth, width, 8, pipelined=True)
@@ -169,17 +171,17 @@ class _Plan(NamedTuple):
     parts: Shape  # (heads, queries, splits, width)
 
 
-def _count_splits(device: Device, groups: int, few: bool, keys: int) -> int:
+def _count_splits(device: Device, groups: int, memory: int, keys: int) -> int:
     """Enough to fill the device, if each then still has a fair number of keys."""
     about = traits(device)
     units = about.compute_units or 16  # Metal does not say
-    wanted = units * (2 if about.serial_threads else 6 if few else 1)
-    return max(1, min(wanted // groups, keys // _LEAST_SPLIT, _MAX_SPLITS))
+    each = 2 if about.serial_threads else min(about.internal_threadgroup_memory // memory, 8)
+    return max(1, min(units * each // groups, keys // _LEAST_SPLIT, _MAX_SPLITS))
 
 
 @functools.lru_cache(maxsize=1024)
 def _plan(device: Device, causal: bool, *views: tuple[Any, ...]) -> _Plan:
-    q, k, v, mask, out = operands = [_View(*view) for view in views]
+    q, k, v, mask, _ = operands = [_View(*view) for view in views]
     *batch, heads, queries, depth = q.shape if len(q.shape) > 2 else (1, *q.shape)
     kv_heads, capacity, width = (1, *v.shape)[-3:]
     sharing, ndim = heads // kv_heads, len(batch) + 3
@@ -200,7 +202,7 @@ def _plan(device: Device, causal: bool, *views: tuple[Any, ...]) -> _Plan:
         t for t in _tilings(unit, size, few, depth, width) if t.memory(unit, size) <= room
     )
     x, y, z = ceil_div(queries, tiling.queries), ceil_div(width, tiling.width), math.prod(extents)
-    splits = _count_splits(device, x * y * z, few, capacity)
+    splits = _count_splits(device, x * y * z, tiling.memory(unit, size), capacity)
 
     unused = [0] * (_MAX_AXES - len(extents))
     fields: list[int] = []

@@ -366,9 +366,11 @@ kernel void join_splits(const device float *parts [[buffer(0)]],
                         uint3 at [[thread_position_in_grid]]) {
     const long first = (long(at.z) * p.queries + at.y) * p.splits;
     float top = -FLT_MAX, total = 0, sum = 0;
+#pragma clang loop unroll_count(16)
     for (int split = 0; split < p.splits; split++) {
         top = fmax(top, summaries[first + split].x);
     }
+#pragma clang loop unroll_count(16)
     for (int split = 0; split < p.splits; split++) {
         const float2 summary = summaries[first + split];
         const float weight = summary.y * exp2((summary.x - top) * exponent_scale(scale));

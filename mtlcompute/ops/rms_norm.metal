@@ -33,10 +33,11 @@ kernel void rms_norm(const device T *x [[buffer(0)]],
         }
         return;
     }
+    y += segment_offset(rows, rows.y, at);
+    const float scale = rsqrt(total / float(rows.width) + eps);
     if (has_weight) {
-        float weights[HELD];
-        load(weights, weight + at.start, at, 0.0f);
-        FOR_HELD(i, at) { values[i] *= weights[i]; }
+        store<true>(values, y, at, scale, weight + at.start);
+    } else {
+        store(values, y, at, scale);
     }
-    store(values, y + segment_offset(rows, rows.y, at), at, rsqrt(total / float(rows.width) + eps));
 }

@@ -10,6 +10,11 @@
 //
 // Macros: T, the element type; HELD, the most elements that a thread holds; MAX_TEAM;
 // SERIAL, for a CPU; SIMD_REDUCTIONS, whether the GPU has them.
+//
+//     load(values, from, at, padding)                 This thread's elements of the segment.
+//     store<Weighted>(values, to, at, scale, weight)  Stores values * scale * weight.
+//     thread_reduce<Op>(values, at)
+//     team_reduce<Op>(value, at, scratch)             Every thread of the group must call it.
 #pragma once
 #include <metal_stdlib>
 using namespace metal;
@@ -108,9 +113,11 @@ METAL_FUNC void load(thread float *values, const device T *from, Place at, float
     }
 }
 
-METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale) {
+template <bool Weighted = false>
+METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale,
+                      const device T *weight = nullptr) {
     for (uint i = 0; i < at.length; i++) {
-        to[i] = T(values[i] * scale);
+        to[i] = T(values[i] * scale * (Weighted ? float(weight[i]) : 1.0f));
     }
 }
 
@@ -147,6 +154,11 @@ constant constexpr uint CHUNK = 16 / sizeof(T);
 // Chunks travel as uint4, or 16-bit elements would each take a register.
 using HalfChunk = vec<T, CHUNK / 2>;
 
+METAL_FUNC float element(uint4 chunk, uint i) {
+    const uint2 part = i < CHUNK / 2 ? uint2(chunk.x, chunk.y) : uint2(chunk.z, chunk.w);
+    return float(as_type<HalfChunk>(part)[i % (CHUNK / 2)]);
+}
+
 // Neighbouring lanes take neighbouring chunks, or elements if the rows are not aligned.
 METAL_FUNC void load(thread float *values, const device T *from, Place at, float padding) {
     if (!at.aligned) {
@@ -165,32 +177,33 @@ METAL_FUNC void load(thread float *values, const device T *from, Place at, float
             chunks[c] = reinterpret_cast<const device uint4 *>(from)[index];
         }
     }
-    FOR_HELD(i, at) {
-        const uint4 chunk = chunks[i / CHUNK];
-        const uint2 part = i % CHUNK < CHUNK / 2 ? uint2(chunk.x, chunk.y) : uint2(chunk.z, chunk.w);
-        values[i] = float(as_type<HalfChunk>(part)[i % (CHUNK / 2)]);
-    }
+    FOR_HELD(i, at) { values[i] = element(chunks[i / CHUNK], i % CHUNK); }
 }
 
-METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale) {
+template <bool Weighted = false>
+METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale,
+                      const device T *weight = nullptr) {
     if (!at.aligned) {
         FOR_HELD(i, at) {
             const uint column = at.lane + i * at.team;
             if (column < at.length) {
-                to[column] = T(values[i] * scale);
+                to[column] = T(values[i] * scale * (Weighted ? float(weight[column]) : 1.0f));
             }
         }
         return;
     }
 #pragma unroll
     for (uint c = 0; c < HELD / CHUNK; c++) {
-        HalfChunk parts[2];
-#pragma unroll
-        for (uint i = 0; i < CHUNK; i++) {
-            parts[i / (CHUNK / 2)][i % (CHUNK / 2)] = T(values[c * CHUNK + i] * scale);
-        }
         const uint index = at.lane + c * at.team;
         if (index < at.length / CHUNK) {
+            const uint4 weights =
+                Weighted ? reinterpret_cast<const device uint4 *>(weight)[index] : uint4(0);
+            HalfChunk parts[2];
+#pragma unroll
+            for (uint i = 0; i < CHUNK; i++) {
+                const float factor = Weighted ? element(weights, i) : 1.0f;
+                parts[i / (CHUNK / 2)][i % (CHUNK / 2)] = T(values[c * CHUNK + i] * scale * factor);
+            }
             reinterpret_cast<device uint4 *>(to)[index] =
                 uint4(as_type<uint2>(parts[0]), as_type<uint2>(parts[1]));
         }
