@@ -65,8 +65,12 @@ METAL_FUNC void fetch(threadgroup panel<Real, Rows, Columns, Transposed> &to, so
         if (aligned && count == chunk) {
             copy_chunk(target, first);
         } else {
+            vec<Real, 4> quads[chunk / 4];
             TILE_UNROLL for (int e = 0; e < chunk; e++) {
-                target[e] = e < count ? first[e * step] : Real(0);
+                quads[e / 4][e % 4] = e < count ? first[e * step] : Real(0);
+            }
+            TILE_UNROLL for (int q = 0; q < chunk / 4; q++) {
+                reinterpret_cast<threadgroup vec<Real, 4> *>(target)[q] = quads[q];
             }
         }
     }
