@@ -46,5 +46,13 @@ __all__ = [
     "testing",
 ]
 
+
+def load_ipython_extension(shell: object) -> None:
+    """Called by `%load_ext mtlcompute`, to add the magics %%metal and %gpu_timeit."""
+    from mtlcompute import _magics
+
+    _magics.load(shell)
+
+
 _process.start()
 _attach_methods()

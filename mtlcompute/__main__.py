@@ -40,8 +40,7 @@ def _attempt(build: Callable[[], object]) -> str | None:
 
 
 def _compile(options: argparse.Namespace) -> int:
-    pairs = (define.partition("=") for define in options.defines)
-    defines = {name: value if equals else "1" for name, equals, value in pairs}
+    defines = _sources.parse_defines(options.defines)
     source = _sources.describe(options.file, defines=defines, include_dirs=options.include_dirs)
     target = options.target or mc.Device().backend
     try:

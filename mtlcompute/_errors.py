@@ -18,6 +18,10 @@ class CompileError(Error, ValueError):
 
     __module__ = "mtlcompute"
 
+    def _render_traceback_(self) -> list[str]:
+        """For IPython. The message is about the user's MSL, and Python's frames would bury it."""
+        return [f"CompileError: {self}"]
+
 
 class KernelError(Error):
     """A kernel failed while it ran. Raised at the next wait, and by reads of its outputs."""

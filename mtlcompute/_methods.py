@@ -1,10 +1,11 @@
-"""Gives the C types their methods that are not hot, which are written in Python."""
+"""Gives the public types their methods that are not hot, which are written in Python."""
 
-from mtlcompute import _compiling, _creation, _devices, _interop, _timing, _tuning
-from mtlcompute._core import Buffer, Device
+from mtlcompute import _compiling, _creation, _devices, _display, _interop, _timing, _tuning
+from mtlcompute._core import Buffer, Device, Kernel, Library, Pointwise
 
 _METHODS: dict[type, dict[str, object]] = {
     Device: {
+        "_repr_html_": _display.device,
         "array": _creation.array,
         "autotune": _tuning.autotune,
         "benchmark": _timing.benchmark,
@@ -24,7 +25,13 @@ _METHODS: dict[type, dict[str, object]] = {
         "__cuda_array_interface__": property(_interop.cuda_array_interface),
         "__dlpack__": _interop.dlpack,
         "__dlpack_device__": _interop.dlpack_device,
+        "_repr_html_": _display.buffer,
     },
+    Library: {"_repr_html_": _display.library},
+    Kernel: {"_repr_html_": _display.kernel},
+    Pointwise: {"_repr_html_": _display.pointwise},
+    _timing.Timing: {"_repr_html_": _display.timing},
+    _tuning.Tuning: {"_repr_html_": _display.tuning},
 }
 
 

@@ -84,6 +84,12 @@ def _spell_defines(defines: Mapping[str, object] | None) -> tuple[bytes, ...]:
     return tuple(spelled)
 
 
+def parse_defines(options: Iterable[str]) -> dict[str, str]:
+    """From the values of `-D NAME=VALUE` or `-D NAME`."""
+    pairs = (option.partition("=") for option in options)
+    return {name: value if equals else "1" for name, equals, value in pairs}
+
+
 def _read(source: str | bytes | os.PathLike[str]) -> tuple[bytes, bytes, bytes]:
     if isinstance(source, os.PathLike):
         path = Path(source).absolute()

@@ -303,3 +303,24 @@ def test_fast_math_leaves_the_floating_point_mode_alone(dev, axpy):
     dev.synchronize()
     assert np.float32(1e-40) * np.float32(2) > 0
     assert 5e-324 * float("2") > 0
+
+
+def test_float16_at_every_length_offset_and_alias(dev, rng):
+    kernel = dev.pointwise(
+        "in T x, in T u[2], in T column, inout T y, out T z",
+        "y += x * u[1]; z = x - u[0] + column;",
+    )
+    for length in (2, 7, 8, 9, 127, 128, 129, 1000, 70_001):
+        data = rng.integers(-20, 20, (5, 3, length + 2)).astype(np.float16)
+        buffer = dev.array(data)
+        # z is the very same view as x, and rows start off every alignment.
+        x, u, column, y = (
+            buffer[0, :, 1:-1],
+            buffer[1:3, :, 2:],
+            buffer[3, :, :1],
+            buffer[4, :, 1:-1],
+        )
+        kernel(x, u, column, y, x)
+        data[4, :, 1:-1] += data[0, :, 1:-1] * data[2, :, 2:]
+        data[0, :, 1:-1] += data[3, :, :1] - data[1, :, 2:]
+        assert_array_equal(buffer.numpy(), data)

@@ -59,7 +59,8 @@ void mc_emit_gpu_item(mc_emitter *e) {
     if (e->form->layout == MC_LAYOUT_PACKED) {
         mc_emit(e, "const mc_index first = part * %d, gap = 1;\n", width);
     } else {
-        mc_emit(e, "const mc_index first = part, gap = plan.per_row;\n");
+        mc_emit(e, "const mc_index gap = %d, first = (part & -gap) * %d + (part & (gap - 1));\n",
+                MC_SIMD_WIDTH, width);
     }
     mc_emit(e, "if (first + %d * gap < plan.extent%d) {\n", width - 1, last);
     emit_pack_moves(e, false);

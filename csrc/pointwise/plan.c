@@ -216,7 +216,9 @@ static void share_on_gpu(mc_plan *plan, int64_t rows, int64_t row) {
     const mc_pointwise *kernel = plan->call->kernel;
     choose_gpu_layout(plan);
     plan->run = plan->form.width;
-    plan->per_row = (row + plan->run - 1) >> __builtin_ctzll((uint64_t)plan->run);
+    int64_t gap = plan->form.layout == MC_LAYOUT_INTERLEAVED && plan->run > 1 ? MC_SIMD_WIDTH : 1;
+    int64_t tile = gap * plan->run; // a power of two
+    plan->per_row = ((row + tile - 1) >> __builtin_ctzll((uint64_t)tile)) * gap;
     plan->items = rows * plan->per_row;
     plan->per_thread = 1;
     plan->groups = MC_CEIL_DIV(plan->items, MC_POINTWISE_GROUP_SIZE);
