@@ -50,6 +50,7 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
         mc_text_printf(code, "#include <mc/%s/threadgroup.h>\n",
                        lowering->unit->target == MC_MSL_CUDA ? "cuda" : "cpu");
     }
+    mc_text_add(code, lowering->has_member_casts ? "#include <mc/cuda/member_cast.h>\n" : "");
     mc_text_add(code, lowering->has_meetings ? "#include <mc/cpu/regions.h>\n" : "");
     mc_text_add(code, lowering->form == MC_MSL_SPLIT ? "#include <mc/cpu/split.h>\n" : "");
     mc_text_add(code, lowering->form == MC_MSL_CHECKED ? "#include <mc/cpu/check.h>\n" : "");

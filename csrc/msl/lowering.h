@@ -19,8 +19,9 @@ typedef struct {
     uint32_t object;  // at such a dot: where its object starts
     uint32_t closers; // how many ) follow it
     bool opens_arm, opens_choice, opens_field, closes_field;
-    bool assigned;        // at a swizzle's dot
-    uint32_t region_note; // 1 more than the index of the first that goes before it
+    bool opens_cast, closes_cast; // the parentheses of a cast that becomes mc::member_cast
+    bool assigned;                // at a swizzle's dot
+    uint32_t region_note;         // 1 more than the index of the first that goes before it
 } mc_wrapping;
 
 // Where the output stands, in the user's terms.
@@ -44,6 +45,7 @@ typedef struct {
     bool *reached;  // for each declaration
     uint8_t *usage; // for each symbol
     bool has_float16, has_safe_math, has_storage, has_barrier, has_designators, has_meetings;
+    bool has_member_casts;
 
     mc_text text;
     mc_cursor cursor;
@@ -79,6 +81,10 @@ bool mc_read_swizzle(const char *name, char lanes[5]);
 static inline mc_wrapping *mc_wrapping_at(const mc_lowering *lowering, uint32_t at) {
     return &lowering->wrappings[at - lowering->declaration->at.begin];
 }
+
+// member_casts.c: plans mc::member_cast, if the * at `star` reads a struct's member as another
+// type.
+void mc_plan_member_cast(mc_lowering *lowering, uint32_t star);
 
 // storage.c: if the statement at `at` declares threadgroup storage, writes it and returns its end.
 uint32_t mc_write_storage(mc_lowering *lowering, uint32_t at, uint32_t limit);

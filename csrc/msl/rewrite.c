@@ -140,6 +140,11 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
     } else if (symbol == S_SCOPE && is_leading_scope(lowering, token)) {
         mc_move_to(lowering, token);
         mc_put(lowering, "::msl::");
+    } else if (mc_wrapping_at(lowering, at)->opens_cast) {
+        mc_move_to(lowering, token);
+        mc_put(lowering, "::mc::cuda::member_cast<");
+    } else if (mc_wrapping_at(lowering, at)->closes_cast) {
+        mc_put(lowering, ">(");
     } else if (!vanishes(token)) {
         mc_put_token(lowering, token);
         if ((lowering->usage[symbol] & MC_COMPUTED) && mc_is_mention(token)) {

@@ -225,6 +225,8 @@ void mc_plan_wrappings(mc_lowering *lowering, mc_range range) {
         mc_symbol before = tokens[at - 1].symbol;
         if (tokens[at].symbol == '.' || tokens[at].symbol == S_ARROW) {
             plan_swizzle(lowering, at, range.begin);
+        } else if (tokens[at].symbol == '*' && lowering->unit->target == MC_MSL_CUDA) {
+            mc_plan_member_cast(lowering, at);
         } else if (is_anonymous_struct(tokens, at)) {
             anonymous_end = MC_MAX(anonymous_end, tokens[at + 1].partner);
         } else if (at < anonymous_end && (before == '{' || before == ';')) {
