@@ -44,3 +44,46 @@ def test_member_arrays_read_as_wider_types(lenient, rng):
     low = whole & 0xFFFFFFFF
     expected = [low, whole, 3 * pair + low, low >> 16 & 255, 2 * (low >> 16), words + 8]
     np.testing.assert_array_equal(out.T, expected)
+
+
+def test_one_lane_overwrites_what_all_have_just_read(lenient):
+    kernel = lenient.kernel(
+        PRELUDE
+        + """
+        int take_ticket(threadgroup int *counter, uint lane) {
+            int ticket = *counter;
+            if (lane == 0) *counter = ticket + 1;
+            return ticket;
+        }
+
+        kernel void k(device int *out, uint i [[thread_position_in_grid]],
+                      uint lane [[thread_index_in_simdgroup]],
+                      uint group [[simdgroup_index_in_threadgroup]]) {
+            threadgroup int cells[2];
+            out += 5 * i;
+            if (lane == 0) cells[group] = 7;
+            simdgroup_barrier(mem_flags::mem_threadgroup);
+
+            out[0] = cells[group];
+            if (lane == 0) { cells[group] = 20; }
+            simdgroup_barrier(mem_flags::mem_threadgroup);
+
+            // Lanes that wait inside a branch must still be counted by the call after it.
+            if (lane < 8) out[1] = take_ticket(&cells[group], lane);
+            out[2] = simd_sum(1);
+
+            int total = 0;
+            for (int turn = 1; turn <= 3; turn++) {
+                if (lane == 40) continue;
+                else if (lane == 0) cells[group] = turn;
+                simdgroup_barrier(mem_flags::mem_threadgroup);
+                total = 10 * total + cells[group];
+            }
+            out[3] = total;
+            out[4] = simd_max(lane);
+        }"""
+    )
+    out = np.full((64, 5), -1, np.int32)
+    kernel(out, groups=1, group_size=64)
+    expected = [[7, 20 if i % 32 < 8 else -1, 32, 123, 31] for i in range(64)]
+    np.testing.assert_array_equal(out, expected)

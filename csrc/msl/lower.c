@@ -140,6 +140,7 @@ static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel
     }
     free(lowering.reached);
     free(lowering.usage);
+    free(lowering.lanes_wait);
     free(lowering.wrappings);
     free(lowering.region_notes.items);
     mc_text_free(&lowering.text);

@@ -42,8 +42,9 @@ typedef struct {
     mc_error *error;
     bool failed;
 
-    bool *reached;  // for each declaration
-    uint8_t *usage; // for each symbol
+    bool *reached;    // for each declaration
+    uint8_t *usage;   // for each symbol
+    bool *lanes_wait; // for each token: whether lanes meet before the statement that it starts
     bool has_float16, has_safe_math, has_storage, has_barrier, has_designators, has_meetings;
     bool has_member_casts;
 
@@ -106,6 +107,9 @@ void mc_write_fields(mc_lowering *lowering, uint32_t close);
 void mc_find_meetings(mc_lowering *lowering);
 void mc_plan_regions(mc_lowering *lowering, const mc_declaration *declaration);
 void mc_write_region_notes(mc_lowering *lowering, uint32_t at);
+
+// lockstep.c: sets `lanes_wait` where one lane could overwrite what others have yet to read.
+void mc_find_overtaking_stores(mc_lowering *lowering, const mc_outline *function, mc_range body);
 
 // split.c: writes the kernel, split at its barriers, as __mc_split; or nothing, if it cannot be.
 bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel);

@@ -13,6 +13,7 @@ enum { MOST_PASSES = 32 };
 typedef enum {
     OPEN_BRANCH,    // before a statement
     OPEN_ITERATION, //
+    OPEN_WAIT,      //
     CLOSE_BLOCK,
     ENTER_FUNCTION, // after a {
     ENTER_OPERATOR, //
@@ -35,12 +36,16 @@ static bool may_call_object(const mc_lowering *lowering, const mc_token *token) 
             token->symbol == ')' || token->symbol == '}');
 }
 
+static bool lanes_wait_at(const mc_lowering *lowering, uint32_t at) {
+    return lowering->lanes_wait && lowering->lanes_wait[at];
+}
+
 static bool leads_to_meeting(const mc_lowering *lowering, mc_range range) {
     for (uint32_t at = range.begin; at < range.end; at++) {
         const mc_token *token = &lowering->tokens[at];
         bool is_called = token[1].symbol == '(' || token[1].symbol == '<';
         if ((lowering->usage[token->symbol] & MC_MEETS && is_called) ||
-            may_call_object(lowering, token)) {
+            may_call_object(lowering, token) || lanes_wait_at(lowering, at)) {
             return true;
         }
     }
@@ -84,6 +89,28 @@ static void mark_function(mc_lowering *lowering, const mc_outline *function, voi
     }
 }
 
+static void find_waits_in(mc_lowering *lowering, const mc_outline *function, void *unused) {
+    (void)unused;
+    mc_find_overtaking_stores(lowering, function, body_of(lowering, function));
+}
+
+static void visit_reached(mc_lowering *lowering, function_visitor *visit, void *context) {
+    for (uint32_t i = 1; i < lowering->unit->declarations.count; i++) {
+        if (lowering->reached[i]) {
+            visit_functions(lowering, &lowering->unit->declarations.items[i].at, visit, context);
+        }
+    }
+}
+
+static void find_waits(mc_lowering *lowering) {
+    lowering->lanes_wait = calloc(lowering->stream->tokens.count, sizeof(bool));
+    if (lowering->lanes_wait) {
+        visit_reached(lowering, find_waits_in, NULL);
+    } else {
+        lowering->failed = !mc_msl_out_of_memory(lowering->error);
+    }
+}
+
 // The calls of simdgroup_matrix need no regions, since every lane must make them.
 void mc_find_meetings(mc_lowering *lowering) {
     const char *names = lowering->form == MC_MSL_CHECKED
@@ -97,14 +124,13 @@ void mc_find_meetings(mc_lowering *lowering) {
             lowering->has_meetings = changed = true;
         }
     }
+    // The check device reports a kernel that needs them, since MSL does not promise lockstep.
+    if (lowering->has_meetings && lowering->form != MC_MSL_CHECKED) {
+        find_waits(lowering);
+    }
     for (int pass = 0; changed && pass < MOST_PASSES; pass++) {
         changed = false;
-        for (uint32_t i = 1; i < lowering->unit->declarations.count; i++) {
-            if (lowering->reached[i]) {
-                visit_functions(lowering, &lowering->unit->declarations.items[i].at, mark_function,
-                                &changed);
-            }
-        }
+        visit_reached(lowering, mark_function, &changed);
     }
 }
 
@@ -178,8 +204,9 @@ static void plan_inner(mc_lowering *lowering, mc_range statement, note_kind kind
 
 static void plan_control(mc_lowering *lowering, const mc_statement *s) {
     mc_range head = mc_inside(lowering->tokens, s->head);
-    if (s->kind != S_IF) {
-        note(lowering, s->whole.begin, OPEN_BRANCH, 0);
+    bool is_enclosed = s->kind != S_IF || lanes_wait_at(lowering, s->whole.begin);
+    if (is_enclosed) {
+        note(lowering, s->whole.begin, s->kind == S_IF ? OPEN_WAIT : OPEN_BRANCH, 0);
     }
     if (s->kind != S_DO) {
         plan_expression(lowering, head, 0);
@@ -193,7 +220,7 @@ static void plan_control(mc_lowering *lowering, const mc_statement *s) {
     if (s->kind == S_DO) {
         plan_expression(lowering, head, 0);
     }
-    if (s->kind != S_IF) {
+    if (is_enclosed) {
         note(lowering, s->whole.end, CLOSE_BLOCK, 0);
     }
 }
@@ -255,6 +282,9 @@ void mc_write_region_notes(mc_lowering *lowering, uint32_t at) {
         case ENTER_FUNCTION:
             mc_put(lowering, "%s::mc::cpu::region __mc_turn;",
                    item->kind == OPEN_ITERATION ? "{" : "");
+            break;
+        case OPEN_WAIT:
+            mc_put(lowering, "{::mc::cpu::wait_for_lanes();");
             break;
         case ENTER_CASE:
             mc_put(lowering, "__mc_region%u.move_to(%u);", item->region, i);

@@ -61,6 +61,13 @@ struct operand : region {
     }
 };
 
+// Before a store that relies on lockstep. Only a kernel with SIMD-group calls runs as lanes.
+__MC_INLINE void wait_for_lanes() {
+#ifdef __MC_SIMD_H
+    simdgroup_barrier();
+#endif
+}
+
 } // namespace mc::cpu
 
 #undef __MC_REGION_METHOD
