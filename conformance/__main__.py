@@ -15,6 +15,11 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="check only a sample")
     parser.add_argument("--device", metavar="SPEC", help="default: that of mc.Device()")
     parser.add_argument(
+        "--target",
+        choices=["cpu", "cuda", "metal"],
+        help="what the 'build' suite compiles for; cuda needs no GPU (default: the device's kind)",
+    )
+    parser.add_argument(
         "--only",
         action="append",
         metavar="GLOB",
@@ -23,6 +28,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument(
         "--jobs", type=int, default=os.cpu_count(), metavar="N", help="default: one for each core"
     )
+    parser.add_argument("--verbose", action="store_true", help="also list the cases that pass")
     return parser.parse_args()
 
 
@@ -31,16 +37,22 @@ def _check(options: argparse.Namespace) -> int:
     sources.fetch_all()
     jobs = [
         job
-        for job in runner.jobs(dev)
+        for job in runner.jobs(options.target or dev.backend)
         if (job.quick or not options.quick)
         and any(fnmatch.fnmatchcase(job.label, glob) for glob in options.only or ["*"])
     ]
     if not jobs:
         raise ValueError(f"no case matches {options.only}; try a suite, such as 'tinygrad: *'")
     print(f"{len(jobs)} cases on {dev.name} ({dev.info.architecture})", flush=True)
-    is_whole = not (options.quick or options.only)
+    is_whole = not (options.quick or options.only or options.target)
     alone = ggml_builds.time_one_kernel(dev) if is_whole else None
-    outcomes = runner.run(jobs, options.device, options.jobs)
+    outcomes = []
+    for outcome in runner.run(jobs, options.device, options.jobs):
+        outcomes.append(outcome)
+        if outcome.error:
+            print(f"FAIL {outcome.job.label}: {outcome.error}", flush=True)
+        elif options.verbose:
+            print(f"ok {outcome.job.label} ({outcome.seconds:.2f} s)", flush=True)
     print(f"\n{runner.table(outcomes)}")
     if alone is not None:
         seconds = {each.job.name: each.seconds for each in outcomes if each.job.suite == "build"}

@@ -19,20 +19,20 @@ def _build(path: Path, name: str | None, target: str) -> list[str]:
     return _core.cross_build(target, _sources.describe(path, **ggml.options()), name) or []
 
 
-def _check(path: Path, name: str | None, dev: mc.Device) -> None:
-    _build(path, name, dev.backend)
+def _check(path: Path, name: str | None, target: str, _: mc.Device) -> None:
+    _build(path, name, target)
 
 
-def cases(backend: str) -> Iterator[Case]:
+def cases(target: str) -> Iterator[Case]:
     count = 0
     for path in ggml.files():
         try:
-            names = _build(path, None, backend)
+            names = _build(path, None, target)
         except mc.CompileError:
-            yield Case(path.stem, functools.partial(_check, path, None), quick=True)
+            yield Case(path.stem, functools.partial(_check, path, None, target), quick=True)
             continue
         for name in names:
-            run = functools.partial(_check, path, name)
+            run = functools.partial(_check, path, name, target)
             yield Case(f"{path.stem} {name}", run, quick=count % QUICK_STRIDE == 0)
             count += 1
 

@@ -290,7 +290,7 @@ def flash_attn_vec(kind: str, dim: int, simdgroups: int, dev: mc.Device) -> None
     compare(problem.dst.data, problem.expected, _operand_precision(kind))
 
 
-def cases(backend: str) -> Iterator[Case]:
+def cases(target: str) -> Iterator[Case]:
     for kind, dim in [("f16", 64), ("f16", 128), ("bf16", 64), ("q8_0", 64), ("q4_0", 128)]:
         yield case(flash_attn, kind, dim, quick=(kind, dim) == ("f16", 64))
         yield case(flash_attn_vec, kind, dim, 1, quick=(kind, dim) == ("f16", 128))

@@ -347,7 +347,7 @@ def _elementwise_cases() -> Iterator[Case]:
         yield case(binary_broadcast, operation, kind)
 
 
-def cases(backend: str) -> Iterator[Case]:
+def cases(target: str) -> Iterator[Case]:
     for kind in FLOATS:
         yield case(gemm, kind, "nt", "aligned")
         yield case(gemm, kind, "nn", "ragged", quick=kind == "half")

@@ -8,7 +8,7 @@ import functools
 import importlib
 import multiprocessing
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 
@@ -29,6 +29,7 @@ class Job:
     suite: str
     name: str
     quick: bool
+    target: str
 
     @property
     def label(self) -> str:
@@ -40,55 +41,66 @@ class Outcome:
     job: Job
     error: str | None
     seconds: float
+    faulted: bool = False
 
 
 @functools.cache
-def _cases(suite: str, backend: str) -> dict[str, Case]:
+def _cases(suite: str, target: str) -> dict[str, Case]:
     module = importlib.import_module(f"conformance.{SUITES[suite][0]}")
     cases: dict[str, Case] = {}
-    for case in module.cases(backend):
+    for case in module.cases(target):
         if cases.setdefault(case.name, case) is not case:
             raise ValueError(f"{suite} has two cases called {case.name!r}")
     return cases
 
 
-def jobs(dev: mc.Device) -> list[Job]:
+def jobs(target: str) -> list[Job]:
     # The slowest cases are among those that run, so they start first.
     return [
-        Job(suite, case.name, case.quick)
+        Job(suite, case.name, case.quick, target)
         for suite in reversed(SUITES)
-        for case in _cases(suite, dev.backend).values()
+        for case in _cases(suite, target).values()
     ]
 
 
 def _attempt(job: Job, spec: str | None) -> Outcome:
-    dev = mc.Device(spec)
-    case = _cases(job.suite, dev.backend)[job.name]
-    start, problem = time.perf_counter(), None
+    case, start = _cases(job.suite, job.target)[job.name], time.perf_counter()
     try:
-        case.run(dev)
+        case.run(mc.Device(spec))
     except Exception as error:
-        problem = f"{type(error).__name__}: {error}"
-    return Outcome(job, problem, time.perf_counter() - start)
+        faulted = type(error) is mc.KernelError
+        return Outcome(
+            job, f"{type(error).__name__}: {error}", time.perf_counter() - start, faulted
+        )
+    return Outcome(job, None, time.perf_counter() - start)
 
 
-def run(jobs: Sequence[Job], spec: str | None, workers: int) -> list[Outcome]:
-    """Run the jobs, printing each failure as it comes."""
-    outcomes = []
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
+def _outcomes(
+    jobs: Sequence[Job], spec: str | None, workers: int, jobs_per_process: int | None
+) -> Iterator[Outcome]:
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, max_tasks_per_child=jobs_per_process)
     try:
         futures = {pool.submit(_attempt, job, spec): job for job in jobs}
         for future in as_completed(futures):
             try:
-                outcome = future.result()
+                yield future.result()
             except BrokenExecutor:
-                outcome = Outcome(futures[future], "not finished, because a worker died", 0.0)
-            if outcome.error:
-                print(f"FAIL {outcome.job.label}: {outcome.error}", flush=True)
-            outcomes.append(outcome)
+                yield Outcome(futures[future], "not finished, because a worker died", 0.0)
     finally:
         pool.shutdown(cancel_futures=True)
-    return outcomes
+
+
+def run(jobs: Sequence[Job], spec: str | None, workers: int) -> Iterator[Outcome]:
+    """An outcome for each job, as it ends."""
+    faulted = []
+    for outcome in _outcomes(jobs, spec, workers, None):
+        if outcome.faulted:
+            faulted.append(outcome.job)
+        else:
+            yield outcome
+    # A fault on CUDA also fails the later cases of its process. Alone, each shows its own result.
+    yield from _outcomes(faulted, spec, workers, 1)
 
 
 def table(outcomes: Sequence[Outcome]) -> str:

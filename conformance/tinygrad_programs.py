@@ -295,7 +295,7 @@ def _check(program: Program, dev: mc.Device) -> None:
     compare(_download(tinygrad, result), expected)
 
 
-def cases(backend: str) -> Iterator[Case]:
+def cases(target: str) -> Iterator[Case]:
     families = (_layers, _matmuls, _reductions, _movement, _conversions, _binary, _unary)
     for i, program in enumerate(program for family in families for program in family()):
         quick = i % QUICK_STRIDE == 0
