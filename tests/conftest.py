@@ -17,6 +17,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="without an NVIDIA GPU, still compile each test's kernels for one",
     )
+    parser.addoption("--real-weights", action="store_true", help="download a model, and test it")
 
 
 def pytest_itemcollected(item):
