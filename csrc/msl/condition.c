@@ -64,7 +64,8 @@ static bool resolve_name(mc_evaluator *evaluator, mc_value *value) {
         return true;
     }
     *value = (mc_value){0};
-    return ++evaluator->at == evaluator->end || evaluator->at->symbol != '(' ||
+    evaluator->at++;
+    return evaluator->at == evaluator->end || evaluator->at->symbol != '(' ||
            mc_fail_at(evaluator->stream, name, evaluator->error, "macro '%.80s' is not defined",
                       mc_spell(evaluator->stream, name));
 }

@@ -18,6 +18,7 @@ typedef struct {
     const mc_macro *macro;
     mc_token name;
     MC_VECTOR(argument) arguments;
+    argument none;
     mc_tokens result;
     bool pasting;    // the next piece joins the one before it
     bool after_void; // the piece before was empty
@@ -91,7 +92,7 @@ void mc_pp_define(mc_preprocessor *pp, const mc_token *name, const mc_token *end
         mc_pp_check(pp, mc_msl_out_of_memory(pp->error));
         return;
     }
-    mc_symbol names[MAX_PARAMETERS];
+    mc_symbol names[MAX_PARAMETERS] = {0};
     const mc_token *at = name + 1;
     if (at < end && at->symbol == '(' && !(at->flags & MC_SPACED)) {
         macro->takes_arguments = true;
@@ -287,6 +288,11 @@ static void add_piece(mc_preprocessor *pp, call *call, const mc_token *stand_in,
     call->pasting = false;
 }
 
+static argument *argument_number(call *call, uint32_t number) {
+    return number && number <= call->arguments.count ? &call->arguments.items[number - 1]
+                                                     : &call->none;
+}
+
 static const mc_tokens *expanded_argument(mc_preprocessor *pp, argument *argument) {
     if (!argument->is_expanded) {
         argument->is_expanded = true;
@@ -296,7 +302,7 @@ static const mc_tokens *expanded_argument(mc_preprocessor *pp, argument *argumen
 }
 
 static void add_parameter(mc_preprocessor *pp, call *call, const mc_token *at, bool before_paste) {
-    argument *argument = &call->arguments.items[at->partner - 1];
+    argument *argument = argument_number(call, at->partner);
     bool variadic = call->macro->variadic && at->partner == call->macro->parameter_count;
     if (variadic && call->pasting && at[-1].symbol == S_PASTE && at[-2].symbol == ',' &&
         call->result.count) {
@@ -310,7 +316,7 @@ static void add_parameter(mc_preprocessor *pp, call *call, const mc_token *at, b
 }
 
 static void add_string(mc_preprocessor *pp, call *call, const mc_token *at) {
-    const mc_tokens *written = &call->arguments.items[at[1].partner - 1].written;
+    const mc_tokens *written = &argument_number(call, at[1].partner)->written;
     mc_text contents = {0};
     mc_pp_write(pp, written->items, written->count, &contents);
     mc_token string = string_of(pp, mc_text_string(&contents), &call->name);
@@ -332,19 +338,21 @@ static const mc_token *closing_parenthesis(const mc_token *at, const mc_token *e
 static void substitute(mc_preprocessor *pp, call *call) {
     const mc_macro *macro = call->macro;
     const mc_token *end = macro->body + macro->length;
-    const mc_token *option_end = NULL; // the ) of a __VA_OPT__ that is being kept
+    uint32_t option_end = 0; // just past the ) of the last __VA_OPT__
     pp->copied += macro->length;
     for (const mc_token *at = macro->body; at < end && !pp->failed; at++) {
         mc_symbol next = at + 1 < end ? at[1].symbol : 0;
-        if (at == option_end) {
-            option_end = NULL;
-        } else if (at->symbol == S_VA_OPT && macro->variadic && next == '(' && !option_end) {
-            option_end = closing_parenthesis(++at, end);
-            if (!expanded_argument(pp, &call->arguments.items[macro->parameter_count - 1])->count) {
+        if (at + 1 == macro->body + option_end) {
+            continue;
+        }
+        if (at->symbol == S_VA_OPT && macro->variadic && next == '(' &&
+            at >= macro->body + option_end) {
+            at++;
+            option_end = (uint32_t)(closing_parenthesis(at, end) - macro->body) + 1;
+            if (!expanded_argument(pp, argument_number(call, macro->parameter_count))->count) {
                 add_piece(pp, call, at, NULL, 0);
-                at = option_end;
+                at = macro->body + option_end - 1;
             }
-            option_end = at == option_end ? NULL : option_end;
         } else if (at->symbol == S_PASTE) {
             call->pasting = true;
         } else if (at->symbol == '#' && macro->takes_arguments) {

@@ -90,11 +90,13 @@ static void save_or_restore(reader *reader, bool save) {
         mc_pp_check(pp, MC_PUSH(&pp->saved, ((mc_saved_macro){name, *macro}), pp->error));
         return;
     }
-    for (uint32_t i = pp->saved.count; i-- > 0 && pp->saved.count - i <= MC_MAX_NESTING;) {
+    for (uint32_t back = 1; back <= MC_MIN(pp->saved.count, (uint32_t)MC_MAX_NESTING); back++) {
+        uint32_t i = pp->saved.count - back;
         mc_saved_macro *saved = &pp->saved.items[i];
         if (saved->name == name) {
             *macro = saved->macro;
-            memmove(saved, saved + 1, (--pp->saved.count - i) * sizeof *saved);
+            pp->saved.count--;
+            memmove(saved, saved + 1, (pp->saved.count - i) * sizeof *saved);
             return;
         }
     }

@@ -246,7 +246,7 @@ static void renumber(mc_preprocessor *pp, const mc_tokens *line, uint32_t skippe
     if (named && words.items[1].kind == MC_LEX_STRING) {
         mc_unquote(mc_spell(pp->stream, &words.items[1]), &name);
     }
-    if (!length || length > 9 || digits[length] ||
+    if (!length || length > 9 || length != strlen(digits) ||
         (named && (!name.size || name.size > LONGEST_FILE_NAME))) {
         MC_PP_FAIL(pp, line->items, "#line takes a number, and perhaps a file's name in quotes");
     } else {

@@ -60,7 +60,10 @@ static void read_fields(decoder *d, mc_type *type, int depth) {
 static const mc_type *read_type(decoder *d, int depth) {
     uint32_t kind = read_word(d);
     uint32_t scalar = read_word(d);
-    d->damaged = d->damaged || kind > KIND_POINTER || scalar > MC_FLOAT64 || depth > MC_MAX_NESTING;
+    if (kind > KIND_POINTER || scalar > MC_FLOAT64 || depth > MC_MAX_NESTING) {
+        d->damaged = true;
+        return NULL;
+    }
     d->met_pointer = d->met_pointer || kind == KIND_POINTER;
     mc_type *type = allocate(d, sizeof *type);
     if (!type) {

@@ -6,7 +6,8 @@
 #include "msl/excerpt.h"
 
 bool mc_msl_out_of_memory(mc_error *error) {
-    return mc_fail(error, MC_ERROR_MEMORY, "out of host memory while reading the source");
+    mc_fail(error, MC_ERROR_MEMORY, "out of host memory while reading the source");
+    return false;
 }
 
 void *mc_grow(void *items, uint32_t *capacity, size_t item_size, mc_error *error) {
@@ -40,7 +41,8 @@ static mc_symbol *slot_for(const mc_stream *stream, const char *text, size_t len
     }
 }
 
-static bool resize_table(mc_stream *stream, uint32_t size, mc_error *error) {
+static bool grow_table(mc_stream *stream, mc_error *error) {
+    uint32_t size = MC_MAX(2 * stream->table_size, 2048U);
     mc_symbol *table = calloc(size, sizeof *table);
     if (!table) {
         return mc_msl_out_of_memory(error);
@@ -56,8 +58,7 @@ static bool resize_table(mc_stream *stream, uint32_t size, mc_error *error) {
 }
 
 mc_symbol mc_intern(mc_stream *stream, const char *text, size_t length, mc_error *error) {
-    if (stream->spellings.count * 2 > stream->table_size &&
-        !resize_table(stream, stream->table_size * 2, error)) {
+    if (stream->spellings.count * 2 > stream->table_size && !grow_table(stream, error)) {
         return 0;
     }
     uint32_t hash = hash_of(text, length);
@@ -85,8 +86,8 @@ bool mc_stream_start(mc_stream *stream, const mc_source *source, mc_error *error
                                             MC_WORDS(TEXT_OF)};
 #undef TEXT_OF
     *stream = (mc_stream){.source = source};
-    bool ok = MC_PUSH(&stream->spellings, (mc_spelling){.text = ""}, error) &&
-              resize_table(stream, 2048, error);
+    bool ok =
+        MC_PUSH(&stream->spellings, (mc_spelling){.text = ""}, error) && grow_table(stream, error);
     for (int i = 1; ok && i <= S_LAST_CHARACTER; i++) {
         char character = (char)i;
         ok = mc_intern(stream, &character, 1, error) != 0;

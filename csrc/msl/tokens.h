@@ -132,7 +132,7 @@ typedef MC_VECTOR(mc_token) mc_tokens;
       ((vector)->items =                                                                           \
            mc_grow((vector)->items, &(vector)->capacity, sizeof *(vector)->items, (error)),        \
        (vector)->count < (vector)->capacity)) &&                                                   \
-     ((vector)->items[(vector)->count++] = (item), true))
+     ((vector)->items[(vector)->count] = (item), (vector)->count += 1, true))
 
 // Returns `items` as it was if it cannot be made larger.
 void *mc_grow(void *items, uint32_t *capacity, size_t item_size, mc_error *error);

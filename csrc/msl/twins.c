@@ -295,21 +295,23 @@ static void settle(mc_msl_unit *unit, const fingerprints *prints, bool loosely) 
 bool mc_merge_twins(mc_msl_unit *unit, mc_error *error) {
     const mc_token *tokens = unit->stream.tokens.items;
     fingerprints prints = {0};
-    uint64_t scopes[MC_MAX_NESTING + 1] = {0};
-    uint32_t depth = 0;
+    // A namespace that is opened again has the same hash.
+    uint64_t *scopes = calloc(unit->declarations.count, sizeof *scopes);
+    if (!scopes) {
+        return mc_msl_out_of_memory(error);
+    }
     bool ok = true;
     for (uint32_t i = 1; ok && i < unit->declarations.count; i++) {
         const mc_declaration *declaration = &unit->declarations.items[i];
         const mc_outline *at = &declaration->at;
         if (declaration->kind == MC_OPENS_NAMESPACE) {
             hasher plain = {.tokens = tokens};
-            scopes[depth + 1] = hash_body(&plain, scopes[depth], (mc_range){at->begin, at->end});
-            depth++;
-        } else if (declaration->kind == MC_CLOSES_NAMESPACE) {
-            depth--;
-        } else if (!declaration->is_kernel) {
+            scopes[i] =
+                hash_body(&plain, scopes[declaration->scope], (mc_range){at->begin, at->end});
+        } else if (declaration->kind != MC_CLOSES_NAMESPACE && !declaration->is_kernel) {
             // A prototype is not the twin of a definition.
-            fingerprint print = {.signature = mix(scopes[depth], at->tail || at->class_body),
+            fingerprint print = {.signature =
+                                     mix(scopes[declaration->scope], at->tail || at->class_body),
                                  .at = *at,
                                  .declaration = i};
             ok =
@@ -321,5 +323,6 @@ bool mc_merge_twins(mc_msl_unit *unit, mc_error *error) {
         settle(unit, &prints, false);
     }
     free(prints.items);
+    free(scopes);
     return ok;
 }

@@ -59,8 +59,7 @@ static bool may_name_a_file(const char *text, size_t size) {
                         memmem(text, size, "../", 3));
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
+// NOLINTNEXTLINE(misc-use-internal-linkage): libFuzzer calls it
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (may_name_a_file((const char *)data, size)) {
         return 0;
