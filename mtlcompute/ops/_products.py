@@ -212,6 +212,8 @@ class Tiling(OwnKernel):
         unit = _tiles.unit(device)
         if unit == Unit.SERIAL:
             transposed = False, False  # one kernel serves every layout
+        if unit == Unit.WARPGROUP and (dtype.itemsize == 4 or self.across > 1):
+            unit = Unit.WARP  # wgmma cannot do it, and its fence would wait for every copy
         kernel = load(
             device,
             f"{name}.metal",

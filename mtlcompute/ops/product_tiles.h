@@ -38,7 +38,7 @@ METAL_FUNC void multiply(thread Sums &sums, threadgroup Stage *stages, Left a, t
 #else
     // Later steps' panels arrive while this one's are multiplied. Hopper's matrix unit may still
     // be reading those of the step before.
-    constexpr int behind = TILE_UNIT == TILE_WARPGROUP && STAGES > 3, ahead = STAGES - 1 - behind;
+    constexpr int behind = TILE_UNIT == TILE_WARPGROUP && STAGES > 2, ahead = STAGES - 1 - behind;
     for (int step = -ahead; step < steps; step++) {
         if (step >= 0) {
             tile::await<ahead - 1>();

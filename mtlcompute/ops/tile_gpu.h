@@ -26,6 +26,22 @@ template <typename Real, int Rows, int Columns, bool Transposed = false> struct 
     alignas(layout::alignment) Real elements[layout::size];
 };
 
+template <typename Real>
+METAL_FUNC void gather_chunk(threadgroup Real *to, const device Real *from, long step, int count) {
+    constexpr int chunk = 16 / sizeof(Real);
+    vec<Real, 4> quads[chunk / 4];
+    TILE_UNROLL for (int e = 0; e < chunk; e++) {
+        Real element = Real(0);
+        if (e < count) {
+            element = from[e * step];
+        }
+        quads[e / 4][e % 4] = element;
+    }
+    TILE_UNROLL for (int q = 0; q < chunk / 4; q++) {
+        reinterpret_cast<threadgroup vec<Real, 4> *>(to)[q] = quads[q];
+    }
+}
+
 // Each thread copies 16-byte chunks, at the same place in several lines.
 template <int Threads, typename Real, int Rows, int Columns, bool Transposed>
 METAL_FUNC void fetch(threadgroup panel<Real, Rows, Columns, Transposed> &to, source<Real> from,
@@ -56,22 +72,14 @@ METAL_FUNC void fetch(threadgroup panel<Real, Rows, Columns, Transposed> &to, so
         }
         return;
     }
-    _Pragma("clang loop unroll(disable)") for (int i = index; i < Panel::lines * chunks;
-                                               i += Threads) {
-        const int line = i / chunks, place = i % chunks * chunk;
+#pragma clang loop unroll(disable)
+    for (int i = index; i < Panel::lines * chunks; i += Threads) {
+        const int line = uint(i) / chunks, place = uint(i) % chunks * chunk;
         const int count = line < lines ? clamp(length - place, 0, chunk) : 0;
         threadgroup Real *target = to.elements + Panel::layout::offset(line, place);
         const device Real *first = start + line * line_stride + place * step;
-        if (aligned && count == chunk) {
-            copy_chunk(target, first);
-        } else {
-            vec<Real, 4> quads[chunk / 4];
-            TILE_UNROLL for (int e = 0; e < chunk; e++) {
-                quads[e / 4][e % 4] = e < count ? first[e * step] : Real(0);
-            }
-            TILE_UNROLL for (int q = 0; q < chunk / 4; q++) {
-                reinterpret_cast<threadgroup vec<Real, 4> *>(target)[q] = quads[q];
-            }
+        if (!aligned || !try_to_copy_part(target, first, count)) {
+            gather_chunk(target, first, step, count);
         }
     }
 }

@@ -39,6 +39,16 @@ template <typename Real> METAL_FUNC void copy_chunk(threadgroup Real *to, const 
     *reinterpret_cast<threadgroup uint4 *>(to) = *reinterpret_cast<const device uint4 *>(from);
 }
 
+// The first `count` elements of a chunk, and zeros after them.
+template <typename Real>
+METAL_FUNC bool try_to_copy_part(threadgroup Real *to, const device Real *from, int count) {
+    const bool whole = count * sizeof(Real) == 16;
+    if (whole) {
+        copy_chunk(to, from);
+    }
+    return whole;
+}
+
 // Count elements, which must be aligned to their total size.
 template <int Count, typename Real>
 METAL_FUNC void copy_or_zero(threadgroup Real *to, const device Real *from, bool copy) {

@@ -63,6 +63,15 @@ METAL_FUNC void copy_chunk(threadgroup void *to, const device void *from) {
                  : "r"(shared_address(to)), "l"(from));
 }
 
+// The first `count` elements of a chunk, and zeros after them.
+template <typename Real>
+METAL_FUNC bool try_to_copy_part(threadgroup Real *to, const device Real *from, int count) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(count * int(sizeof(Real))));
+    return true;
+}
+
 // Count elements, which must be aligned to their total size.
 template <int Count, typename Real>
 METAL_FUNC void copy_or_zero(threadgroup Real *to, const device Real *from, bool copy) {
