@@ -10,6 +10,7 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 
 from mtlcompute import _sources
 from mtlcompute._core import Device
+from mtlcompute._errors import CompileError
 from mtlcompute._timing import Timing
 
 _TIMEIT_OPTIONS = re.compile(r"(?:\s*(?:-[nr]\s*\d+|--device[=\s]\s*\S+)(?=\s|$))*")
@@ -36,7 +37,15 @@ class _Magics:
         # The magic's own line is the cell's first.
         source = _sources.describe(f"\n{cell}", defines=_sources.parse_defines(options.defines))
         library = Device(options.device)._compile(source._replace(path=b"<cell>"), True)
-        self._shell.user_ns.update({name: library[name] for name in library})
+        errors = []
+        for name in library:
+            try:
+                self._shell.user_ns[name] = library[name]
+            except CompileError as error:  # the other kernels are still of use
+                self._shell.user_ns.pop(name, None)
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
     @needs_local_scope
     @no_var_expand
