@@ -29,8 +29,9 @@ class Contest:
     def launcher(
         self, name: str, arguments: list[Any], groups: tuple[int, ...], size: tuple[int, ...]
     ) -> Callable[[], object]:
-        shared = [int(a) if np.isscalar(a) else self.device.wrap(a) for a in arguments]
-        return self.msl[name].bind(*shared, groups=groups, group_size=size)
+        shared = [a if isinstance(a, np.uint32) else self.device.wrap(a) for a in arguments]
+        bound: Callable[[], object] = self.msl[name].bind(*shared, groups=groups, group_size=size)
+        return bound
 
     def check(self, actual: Any, expected: Any, tolerance: float) -> None:
         error = float(abs(actual / expected - 1).max())
