@@ -197,7 +197,7 @@ def test_values_convert_to_their_declared_types(dev, lib):
         ({"s": b"short"}, ValueError, "'s'.*48 bytes"),
         ({"s": np.zeros(2, "f4")}, ValueError, "'s'.*48 bytes"),
         ({"s": np.zeros(1, [("a", "f4", 12)])}, TypeError, "'s'.*layout"),
-        ({"optional": np.zeros(1)}, TypeError, "'optional'.*float32.*float64=True"),
+        ({"optional": np.zeros(1)}, TypeError, "'optional'(?=.*float32).*float64=True"),
         ({"unknown": 1}, TypeError, "no parameter 'unknown'"),
     ],
 )
