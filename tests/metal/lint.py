@@ -41,6 +41,8 @@ KEYWORDS = {
 }
 # MSL before 4.0 is C++14, in which clang lets most of C++17 pass with a warning. Not these.
 NEEDS_CXX17 = re.compile(r"class template argument deduction|non-type template parameters|lambda")
+# Only `this` can be generic without a complaint from us, and in MSL it points to thread memory.
+THIS_AS_THREAD = re.compile(r"type '(const )?__private .* type '(const )?__generic ")
 FORBIDDEN = {
     "LambdaExpr": "MSL before 3.2 has no lambdas",
     "GotoStmt": "MSL has no goto",
@@ -180,6 +182,7 @@ class Linter:
             if " error: " in line or (" warning: " in line and NEEDS_CXX17.search(line))
         ]
         assert problems or compiled.returncode == 0, compiled.stderr
+        problems = [line for line in problems if not THIS_AS_THREAD.search(line)]
         problems += _search_tree(json.loads(compiled.stdout), text)
         problems += _search_text(preprocessed.stdout)
         return list(dict.fromkeys(problems))
