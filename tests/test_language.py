@@ -317,6 +317,7 @@ def test_extensions_of_clang(dev):
     CHECK(Larger()(2, 3) == 3 && Larger()(true, true) == false);
     CHECK(alignof(Wide) == 16 && twice(2) == 4 && read(memory + 5) == 5);
     CHECK(triangle<4>() == 10 && spread<5>(2) == 13 && sized[one] == 5);
+    CHECK(((half2){1, 2}.yx.x > one ? (float2){3, 4} : (float2){5, 6}) == float2(3, 4));
     constexpr int shift = __builtin_ctz(64);
     CHECK(shift == 6 && __builtin_clz(one) == 31 && __builtin_popcount(6 + one) == 3);
     asm volatile("" ::: "memory");

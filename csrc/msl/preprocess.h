@@ -71,9 +71,15 @@ static inline bool mc_pp_check(mc_preprocessor *pp, bool ok) {
     return !pp->failed;
 }
 
+static inline bool mc_pp_stop(mc_preprocessor *pp, bool had_failed) {
+    (void)had_failed;
+    pp->failed = true;
+    return false;
+}
+
 // Fails at a token, unless an earlier failure is the cause.
 #define MC_PP_FAIL(pp, token, ...)                                                                 \
-    mc_pp_check(pp, !(pp)->failed && mc_fail_at((pp)->stream, token, (pp)->error, __VA_ARGS__))
+    mc_pp_stop(pp, (pp)->failed || mc_fail_at((pp)->stream, token, (pp)->error, __VA_ARGS__))
 
 // preprocess.c
 mc_token mc_pp_read_file(mc_preprocessor *pp); // obeys directives; may start an expansion instead

@@ -145,7 +145,7 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
         mc_put(lowering, "::mc::cuda::member_cast<");
     } else if (mc_wrapping_at(lowering, at)->closes_cast) {
         mc_put(lowering, ">(");
-    } else if (!vanishes(token)) {
+    } else if (!vanishes(token) && !mc_types_compound_literal(tokens, at)) {
         mc_put_token(lowering, token);
         if ((lowering->usage[symbol] & MC_COMPUTED) && mc_is_mention(token)) {
             mc_put(lowering, "()");

@@ -62,6 +62,18 @@ uint32_t mc_parameter_name(const mc_token *tokens, mc_range parameter) {
     return 0;
 }
 
+bool mc_types_compound_literal(const mc_token *tokens, uint32_t bracket) {
+    uint32_t open = MC_MIN(bracket, tokens[bracket].partner);
+    if (tokens[open].symbol != '(' || tokens[mc_skip(tokens, open)].symbol != '{') {
+        return false;
+    }
+    const mc_token *before = &tokens[open - 1];
+    bool follows_operand = before->partner && before->partner < open;
+    return mc_is_identifier(&tokens[open + 1]) && !follows_operand &&
+           before[-1].symbol != S_OPERATOR && !(before->flags & MC_JOINED) &&
+           (before->kind == MC_LEX_PUNCTUATOR || before->symbol == S_RETURN);
+}
+
 static bool ends_declarator(const mc_token *tokens, uint32_t at) {
     at = mc_opens_angle(&tokens[at]) ? mc_skip(tokens, at) : at;
     mc_symbol symbol = tokens[at].symbol;

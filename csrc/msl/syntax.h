@@ -33,6 +33,9 @@ bool mc_next_item(const mc_token *tokens, uint32_t open, mc_range *item);
 // The name of a function's or a template's parameter, or 0.
 uint32_t mc_parameter_name(const mc_token *tokens, mc_range parameter);
 
+// Whether the bracket is one of the parentheses of C's `(float4){1, 2, 3, 4}`.
+bool mc_types_compound_literal(const mc_token *tokens, uint32_t bracket);
+
 // These two do not look inside brackets, and give 0 for "none".
 uint32_t mc_find(const mc_token *tokens, mc_range range, mc_symbol symbol);
 uint32_t mc_find_attribute(const mc_token *tokens, mc_range range, mc_symbol name);

@@ -16,7 +16,9 @@ static bool ends_statement_part(const mc_token *tokens, uint32_t close) {
         return symbol == S_IF || symbol == S_FOR || symbol == S_WHILE || symbol == S_SWITCH ||
                symbol == S_CONSTEXPR || symbol == S_UNROLL;
     case '}':
-        return !mc_is_identifier(before) && !mc_is_type_keyword(symbol) && !mc_closes_angle(before);
+        return !mc_is_identifier(before) && !mc_is_type_keyword(symbol) &&
+               !mc_closes_angle(before) &&
+               !mc_types_compound_literal(tokens, tokens[close].partner - 1);
     default:
         return mc_opens_attribute(tokens, tokens[close].partner);
     }
