@@ -32,20 +32,25 @@ def _options() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _is_chosen(job: runner.Job, options: argparse.Namespace) -> bool:
+    matches = any(fnmatch.fnmatchcase(job.label, glob) for glob in options.only or ["*"])
+    return matches and (job.quick or not options.quick)
+
+
 def _check(options: argparse.Namespace) -> int:
     dev = mc.Device(options.device)
+    target = options.target or ("cpu" if dev.backend == "check" else dev.backend)
     sources.fetch_all()
-    jobs = [
-        job
-        for job in runner.jobs(options.target or dev.backend)
-        if (job.quick or not options.quick)
-        and any(fnmatch.fnmatchcase(job.label, glob) for glob in options.only or ["*"])
-    ]
+    every = runner.jobs(target)
+    jobs = [job for job in every if _is_chosen(job, options)]
     if not jobs:
         raise ValueError(f"no case matches {options.only}; try a suite, such as 'tinygrad: *'")
     print(f"{len(jobs)} cases on {dev.name} ({dev.info.architecture})", flush=True)
-    is_whole = not (options.quick or options.only or options.target)
-    alone = ggml_builds.time_one_kernel(dev) if is_whole else None
+    if target != dev.backend:
+        print(f"The 'build' suite compiles for {target}", flush=True)
+    timed = {job for job in every if job.label.startswith(f"build: {ggml_builds.TIMED_FILE} ")}
+    is_timed = target == dev.backend and timed and timed.issubset(jobs)
+    alone = ggml_builds.time_one_kernel(dev) if is_timed else None
     outcomes = []
     for outcome in runner.run(jobs, options.device, options.jobs):
         outcomes.append(outcome)
@@ -55,8 +60,11 @@ def _check(options: argparse.Namespace) -> int:
             print(f"ok {outcome.job.label} ({outcome.seconds:.2f} s)", flush=True)
     print(f"\n{runner.table(outcomes)}")
     if alone is not None:
-        seconds = {each.job.name: each.seconds for each in outcomes if each.job.suite == "build"}
-        print(f"\n{ggml_builds.describe_times(alone, seconds)}")
+        whole = sum(outcome.seconds for outcome in outcomes if outcome.job in timed)
+        print(
+            f"\nOne kernel out of {ggml_builds.TIMED_FILE}.metal builds in {alone:.2f} s; "
+            f"all {len(timed)} take {whole:.0f} s, summed."
+        )
     return 1 if any(outcome.error for outcome in outcomes) else 0
 
 

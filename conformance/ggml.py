@@ -68,5 +68,5 @@ def arguments(
         if each:
             known |= {f"ne{prefix}{axis}": count for axis, count in enumerate(each.ne)}
             known |= {f"nb{prefix}{axis}": stride for axis, stride in enumerate(each.nb)}
-    names = kernel.params[0].dtype.names
+    names = kernel.params[0].dtype.names or ()
     return {name: value for name, value in known.items() if name in names} | fields

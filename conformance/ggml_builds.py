@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import mtlcompute as mc
@@ -43,11 +43,3 @@ def time_one_kernel(dev: mc.Device) -> float:
     start = time.perf_counter()
     ggml.kernel(dev, TIMED_FILE, "mul_mv_q4_0_f32", ggml_runs.mul_mv_constants(simdgroups=2))
     return time.perf_counter() - start
-
-
-def describe_times(alone: float, seconds: Mapping[str, float]) -> str:
-    whole = [each for name, each in seconds.items() if name.split()[0] == TIMED_FILE]
-    return (
-        f"One kernel out of {TIMED_FILE}.metal builds in {alone:.2f} s; "
-        f"its {len(whole)} kernels take {sum(whole):.0f} s."
-    )

@@ -1,6 +1,7 @@
 """Launches ggml's kernels with the grids and constants that its host code would choose."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -160,7 +161,7 @@ def _check_product(
     shape: tuple[int, int, int],
     fields: dict[str, int],
     operands: DTypeLike = np.float64,
-    **launch: object,
+    **launch: Any,
 ) -> None:
     """Check one matrix times two batches of vectors, with operands that the kernel may round."""
     inputs, (vectors, rows, depth) = Inputs(), shape

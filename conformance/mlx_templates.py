@@ -279,7 +279,7 @@ def gemm(kind: str, layout: str, form: str, dev: mc.Device) -> None:
     params |= {"batch_stride_a": m * k, "batch_stride_b": k * n, "batch_stride_d": m * n}
     params |= {"swizzle_log": 0, "gemm_k_iterations_aligned": k // depth, "batch_ndim": 1, **tiles}
     addend = {"ldc": n, "fdc": 1, "batch_stride_c": m * n, "alpha": 0.5, "beta": -2.0}
-    optional = {"C": c, "addmm_params": addend} if ragged else {}
+    optional: dict[str, Any] = {"C": c, "addmm_params": addend} if ragged else {}
     groups = (*tiles.values(), batches)
     kernel(*stored, D=out, params=params, **optional, groups=groups, group_size=(32, 2, 2))
     product = wide(a) @ wide(b)

@@ -55,7 +55,7 @@ def _cases(suite: str, target: str) -> dict[str, Case]:
 
 
 def jobs(target: str) -> list[Job]:
-    # The slowest cases are among those that run, so they start first.
+    # A wrong answer matters most, so the cases that run come first.
     return [
         Job(suite, case.name, case.quick, target)
         for suite in reversed(SUITES)

@@ -56,7 +56,9 @@ TINYGRAD = Package(
 def _download(package: Package, folder: Path) -> Path:
     requirement = f"{package.name}=={package.version}"
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest"]
-    subprocess.run([*command, str(folder), *package.pip_options, requirement], check=True)
+    command += [str(folder), *package.pip_options, requirement]
+    if subprocess.run(command, check=False).returncode:
+        raise FetchError(f"pip could not download {requirement}; the first run needs PyPI")
     (archive,) = folder.iterdir()
     with archive.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
