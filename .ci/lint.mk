@@ -6,6 +6,9 @@ FORMATTED_FILES = $(C_FILES) $(call TRACKED,'*.h' '*.cpp')
 C_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Icsrc -Imtlcompute/include $(shell $(PYTHON) -c \
 	"import numpy, sysconfig; print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_path('include'))")
 
+# A tenth of the analyser's usual budget for each function, or it alone would take minutes.
+ANALYSIS := -Xclang -analyzer-config -Xclang max-nodes=22500
+
 .PHONY: lint lint-python lint-c format
 
 lint: lint-python lint-c
@@ -19,7 +22,7 @@ lint-python: build $(VENV)/group-lint $(VENV)/group-test
 lint-c: build $(VENV)/group-lint
 	@$(VENV)/bin/clang-format --dry-run --Werror $(FORMATTED_FILES)
 	@echo $(C_FILES) | xargs -n 8 -P $(JOBS) $(CC) -fsyntax-only -Werror $(C_FLAGS)
-	@echo $(C_FILES) | xargs -n 1 -P $(JOBS) sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- $(C_FLAGS)'
+	@echo $(C_FILES) | xargs -n 1 -P $(JOBS) sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- $(C_FLAGS) $(ANALYSIS)'
 	$(VENV)/bin/clang-tidy --quiet tests/headers.cpp -- -std=c++17 -Imtlcompute/include
 
 format: $(VENV)/group-lint

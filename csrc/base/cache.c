@@ -125,15 +125,15 @@ static int newest_first(const void *left, const void *right) {
 }
 
 // Also removes what killed writers left behind.
-static void list_entries(DIR *directory, mc_text *records) {
+static void list_entries(DIR *directory, int descriptor, mc_text *records) {
     for (const struct dirent *file; (file = readdir(directory));) {
         struct stat status;
-        if (fstatat(dirfd(directory), file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+        if (fstatat(descriptor, file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
             continue;
         }
         if (strncmp(file->d_name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) == 0) {
             if (time(NULL) - status.st_mtime > ABANDONED_AFTER_SECONDS) {
-                (void)unlinkat(dirfd(directory), file->d_name, 0);
+                (void)unlinkat(descriptor, file->d_name, 0);
             }
         } else if (strlen(file->d_name) == 64 && strspn(file->d_name, "0123456789abcdef") == 64) {
             entry_record record = {.used = status.st_mtime, .size = (uint64_t)status.st_size};
@@ -149,7 +149,10 @@ static void trim(const char *path, uint64_t limit) {
         return;
     }
     mc_text listing = {0};
-    list_entries(directory, &listing);
+    int descriptor = dirfd(directory);
+    if (descriptor >= 0) {
+        list_entries(directory, descriptor, &listing);
+    }
     entry_record *records = (entry_record *)listing.data;
     if (records) {
         size_t count = listing.size / sizeof *records;
@@ -158,7 +161,7 @@ static void trim(const char *path, uint64_t limit) {
         for (size_t i = 0; i < count; i++) {
             total += records[i].size;
             if (total > limit) {
-                (void)unlinkat(dirfd(directory), records[i].name, 0);
+                (void)unlinkat(descriptor, records[i].name, 0);
             }
         }
     }

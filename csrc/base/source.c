@@ -132,7 +132,8 @@ static const attempt *try_path(mc_source *source, const char *path, mc_error *er
         }
     }
     attempt *entry = mc_arena_alloc(&source->arena, sizeof *entry);
-    if (!entry || !keep_string(source, &path)) {
+    path = mc_arena_string(&source->arena, path, strlen(path));
+    if (!entry || !path) {
         out_of_memory(error);
         return NULL;
     }

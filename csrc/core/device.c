@@ -96,10 +96,10 @@ static int local_rank(void) {
 }
 
 static mc_device *open_spec(const char *spec, mc_error *error) {
-    size_t length = strcspn(spec, ":");
-    const mc_backend *backend = mc_backend_named(spec, length);
-    bool by_rank = strcmp(spec + length, ":local-rank") == 0;
-    int ordinal = spec[length] && !by_rank ? parse_ordinal(spec + length + 1) : 0;
+    const char *colon = strchr(spec, ':');
+    const mc_backend *backend = mc_backend_named(spec, strcspn(spec, ":"));
+    bool by_rank = colon && strcmp(colon + 1, "local-rank") == 0;
+    int ordinal = colon && !by_rank ? parse_ordinal(colon + 1) : 0;
     if (!backend || ordinal < 0) {
         mc_fail(
             error, MC_ERROR_DEVICE,

@@ -157,10 +157,11 @@ bool mc_graph_replay(mc_graph *graph, const mc_assignment *assignments, size_t c
                      uint64_t repeat, mc_list *list, mc_error *error) {
     const mc_assignment *given[MAX_PARAMS] = {0};
     mc_param_value values[MAX_PARAMS];
+    size_t param_count = graph->param_count;
     if (!match(graph, assignments, count, given, error)) {
         return false;
     }
-    for (size_t i = 0; i < graph->param_count; i++) {
+    for (size_t i = 0; i < param_count; i++) {
         const mc_graph_param *param = &graph->params[i];
         const char *name = param->spec->name;
         if (given[i] && given[i]->outer) {
@@ -183,7 +184,7 @@ bool mc_graph_replay(mc_graph *graph, const mc_assignment *assignments, size_t c
                                           MC_AFTER_ALL, error)) {
         return false;
     }
-    for (size_t i = 0; i < graph->param_count; i++) {
+    for (size_t i = 0; i < param_count; i++) {
         graph->params[i].is_set = true;
         graph->params[i].value =
             mc_number_advance(values[i].start, values[i].step, repeat * values[i].steps_per_repeat);

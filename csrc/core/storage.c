@@ -213,6 +213,7 @@ static bool write_bytes(const mc_storage *storage, const void *data, size_t size
     if (backend->write) {
         return backend->write(storage, 0, data, size, error);
     }
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only a unified device lacks `write`
     memcpy(storage->block.host, data, size);
     return true;
 }

@@ -57,9 +57,10 @@ bool mc_views_coincide(const mc_view *a, const mc_view *b) {
         return false;
     }
     // Axes line up from the last, as in broadcasting.
-    for (int i = a->ndim - 1, j = b->ndim - 1; i >= 0 || j >= 0; i--, j--) {
-        int64_t extent = i >= 0 ? a->shape[i] : 1;
-        if (extent != (j >= 0 ? b->shape[j] : 1) ||
+    for (int back = 1; back <= MC_MAX(a->ndim, b->ndim); back++) {
+        int i = a->ndim - back, j = b->ndim - back;
+        int64_t extent = back <= a->ndim ? a->shape[i] : 1;
+        if (extent != (back <= b->ndim ? b->shape[j] : 1) ||
             (extent > 1 && a->strides[i] != b->strides[j])) {
             return false;
         }

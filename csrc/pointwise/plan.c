@@ -39,7 +39,10 @@ static const mc_view *walked(const mc_pointwise_call *call, size_t position, int
 static int64_t stride_along(const mc_pointwise_call *call, size_t position, int axis) {
     int rank;
     const mc_view *view = walked(call, position, &rank);
-    int own = view ? view->ndim - call->ndim + axis : -1;
+    if (!view) {
+        return 0;
+    }
+    int own = view->ndim - call->ndim + axis;
     return own >= rank && view->shape[own] != 1 ? in_elements(view->strides[own], view) : 0;
 }
 

@@ -81,7 +81,6 @@ static bool collect_arrays(mcpy_kernel *self, mcpy_call *call, const mcpy_array 
     for (size_t i = 0; i < signature->parameter_count; i++) {
         const mc_parameter *parameter = &signature->parameters[i];
         PyObject *object = call->slots[i];
-        arrays[i] = NULL;
         if (!object) {
             return mcpy_fail_missing(&self->launcher, i);
         }
@@ -166,7 +165,7 @@ static bool add_arguments(const mcpy_call *call, mc_launch *launch, const mcpy_a
 
 static bool prepare(mcpy_launcher *launcher, mcpy_call *call) {
     mcpy_kernel *self = (mcpy_kernel *)launcher;
-    const mcpy_array *arrays[MC_MAX_BUFFERS];
+    const mcpy_array *arrays[MC_MAX_BUFFERS] = {0};
     if (!collect_arrays(self, call, arrays) || !mcpy_call_stage(call)) {
         return false;
     }

@@ -129,7 +129,7 @@ static bool store_number(const converter *c, mc_number number, mc_scalar scalar,
 static bool store_scalar(const converter *c, PyObject *object, mc_scalar scalar, const path *at,
                          size_t offset) {
     if (!mcpy_is(c->state, object, MCPY_PARAM)) {
-        mc_number number;
+        mc_number number = {0};
         return read_number(c->state, object, at, &number) &&
                store_number(c, number, scalar, at, offset);
     }
