@@ -149,6 +149,57 @@ static bool returns_early(const writer *w, loop steps) {
     return returns && steps.end + 1 < w->plan.steps.items + w->plan.steps.count;
 }
 
+// Whether the tokens are a thread's x or its index in the group, which is no less.
+static bool is_at_least_x(const writer *w, mc_range range) {
+    const mc_variable *variable = mc_variable_at(w->tokens, &w->plan, range.begin);
+    const mc_stream *stream = w->lowering->stream;
+    bool selects_x = range.end == range.begin + 3 && w->tokens[range.begin + 1].symbol == '.' &&
+                     w->tokens[range.begin + 2].symbol == 'x';
+    if (!variable || variable->keeping != MC_KEPT_COMPUTED ||
+        (!selects_x && range.end != range.begin + 1)) {
+        return false;
+    }
+    if (variable->is_parameter) {
+        return mc_among(mc_spell(stream, &w->tokens[variable->attribute]),
+                        "thread_position_in_threadgroup thread_index_in_threadgroup");
+    }
+    mc_range value = {variable->initializer.begin + 1, variable->initializer.end};
+    return !selects_x && w->tokens[variable->initializer.begin].symbol == '=' &&
+           mc_among(mc_spell(stream, &w->tokens[variable->specifiers.end - 1]),
+                    "uint int ushort short size_t uint32_t int32_t auto") &&
+           is_at_least_x(w, value);
+}
+
+// Most loops of a reduction or a scan are one `if (x < bound)` or `if (x == 0)`, so they can stop
+// there. The condition stays in place.
+static void write_limit(const writer *w, loop steps) {
+    const mc_split_step *last = steps.end - 1;
+    while (steps.begin < last && is_only_a_formula(w, steps.begin)) {
+        steps.begin++;
+    }
+    mc_statement s;
+    if (steps.begin == last && last->kind == MC_STEP_STATEMENT &&
+        mc_read_statement(w->tokens, last->tokens, &s) && s.kind == S_IF && !s.otherwise.end) {
+        mc_range head = mc_inside(w->tokens, s.head);
+        uint32_t conjunction = mc_find(w->tokens, head, S_AND);
+        bool is_required = !mc_find(w->tokens, head, S_OR) && !mc_find(w->tokens, head, '?') &&
+                           !mc_find(w->tokens, head, ',') && !mc_find(w->tokens, head, S_WORD_OR);
+        uint32_t bound = (conjunction ? conjunction : head.end) - 1;
+        const mc_variable *variable = mc_variable_at(w->tokens, &w->plan, bound);
+        bool is_fixed = variable ? variable->keeping == MC_KEPT_ONCE && !variable->is_reference
+                                 : w->tokens[bound].kind == MC_LEX_NUMBER;
+        mc_symbol comparison = w->tokens[bound - 1].symbol;
+        if (is_required && is_fixed && bound > head.begin + 1 &&
+            (comparison == '<' || (comparison == S_EQUAL && w->tokens[bound].symbol == '0')) &&
+            is_at_least_x(w, (mc_range){head.begin, bound - 1})) {
+            mc_put(w->lowering, "::mc::cpu::limit_of(%s),",
+                   comparison == '<' ? mc_spell(w->lowering->stream, &w->tokens[bound]) : "1");
+            return;
+        }
+    }
+    mc_put(w->lowering, "~0UL,");
+}
+
 static void write_captures(const writer *w, loop steps) {
     mc_put(w->lowering, "[&");
     for (uint32_t i = 0; i < w->plan.variables.count; i++) {
@@ -174,6 +225,7 @@ static void write_loop(const writer *w, loop steps) {
     }
     bool returns = returns_early(w, steps);
     mc_put(lowering, "if (!__mc_group.each<%d, %d>(", w->threads_return, returns);
+    write_limit(w, steps);
     write_captures(w, steps);
     mc_put(lowering, "(const ::mc::position &__mc_thread, bool &__mc_goes_on) "
                      "__attribute__((always_inline)) { {");

@@ -146,7 +146,11 @@ HOT void check_history(mc_watch *watch, const mc_access *access) {
     mc_cell *first = &shadow->cells[offset >> shadow->shift];
     for (mc_cell *cell = first, *end = first + (access->size >> shadow->shift); cell < end;
          cell++) {
-        (access->is_write ? write_cell : read_cell)(watch, access, cell);
+        if (access->is_write) {
+            write_cell(watch, access, cell);
+        } else {
+            read_cell(watch, access, cell);
+        }
     }
     if (!access->is_write && mc_stamp_time(first->write) < watch->history.group_start &&
         access->span->kind == MC_SPAN_THREADGROUP && !watch->history.has_forgotten) {
@@ -175,13 +179,8 @@ HOT void check_marks(mc_watch *watch, const mc_access *access) {
     }
 }
 
-HOT void check(mc_watch *watch, const void *pointer, size_t size, const void *site, bool is_write,
-               bool is_atomic) {
-    uintptr_t address = (uintptr_t)pointer;
-    if (is_private(watch, address)) {
-        return;
-    }
-    mc_stamp stamp = make_stamp(watch, mc_cpu_fiber_at(mc_cpu_stack_pointer()), site, is_atomic);
+static __attribute__((noinline)) void check(mc_watch *watch, uintptr_t address, size_t size,
+                                            mc_stamp stamp, bool is_write) {
     mc_access access = {*recent_span(watch, stamp), address, size, stamp, is_write};
     if (is_write) {
         settle_repeat(watch);
@@ -198,12 +197,55 @@ HOT void check(mc_watch *watch, const void *pointer, size_t size, const void *si
     }
 }
 
-static void on_read(void *watch, const void *address, unsigned long size, const void *site) {
-    check(watch, address, size, site, false, false);
+HOT mc_stamp stamp_here(const mc_watch *watch, const void *site, bool is_atomic) {
+    return make_stamp(watch, mc_cpu_fiber_at(mc_cpu_stack_pointer()), site, is_atomic);
 }
 
-static void on_write(void *watch, const void *address, unsigned long size, const void *site) {
-    check(watch, address, size, site, true, false);
+// The cell, if the access is to exactly one, of threadgroup memory that its site has touched
+// before.
+HOT mc_cell *familiar_cell(mc_watch *watch, uintptr_t address, size_t size, mc_stamp stamp) {
+    const mc_span *span = *recent_span(watch, stamp);
+    if (!span || span->kind != MC_SPAN_THREADGROUP) {
+        return NULL;
+    }
+    size_t offset = address - span->start;
+    bool is_one = size == 1U << span->shadow->shift && !(offset & (size - 1));
+    return is_one && holds(span, address, size)
+               ? &span->shadow->cells[offset >> span->shadow->shift]
+               : NULL;
+}
+
+HOT bool is_own_or_settled(const mc_history *history, mc_stamp earlier, mc_stamp stamp) {
+    return mc_stamp_time(earlier) < history->barrier_time ||
+           mc_stamp_thread(earlier) == mc_stamp_thread(stamp);
+}
+
+// These two take a short cut for the commonest access of a kernel with barriers.
+static void on_read(void *context, const void *pointer, unsigned long size, const void *site) {
+    mc_watch *watch = context;
+    const mc_history *history = &watch->history;
+    mc_stamp stamp = stamp_here(watch, site, false);
+    mc_cell *cell = familiar_cell(watch, (uintptr_t)pointer, size, stamp);
+    if (cell && mc_stamp_time(cell->write) >= history->group_start &&
+        is_own_or_settled(history, cell->write, stamp) &&
+        history->meeting_time < history->barrier_time && !mc_stamp_is_atomic(cell->read)) {
+        cell->read = mc_stamp_time(cell->read) < history->barrier_time ? stamp : cell->read;
+    } else if (!is_private(watch, (uintptr_t)pointer)) {
+        check(watch, (uintptr_t)pointer, size, stamp, false);
+    }
+}
+
+static void on_write(void *context, const void *pointer, unsigned long size, const void *site) {
+    mc_watch *watch = context;
+    mc_stamp stamp = stamp_here(watch, site, false);
+    mc_cell *cell = familiar_cell(watch, (uintptr_t)pointer, size, stamp);
+    if (cell && !watch->repeat.access.span &&
+        is_own_or_settled(&watch->history, cell->write, stamp) &&
+        is_own_or_settled(&watch->history, cell->read, stamp)) {
+        cell->write = stamp;
+    } else if (!is_private(watch, (uintptr_t)pointer)) {
+        check(watch, (uintptr_t)pointer, size, stamp, true);
+    }
 }
 
 static void on_transfer(void *watch, void *target, const void *source, int fill, unsigned long size,
@@ -222,7 +264,9 @@ static void on_transfer(void *watch, void *target, const void *source, int fill,
 static void on_atomic(void *context, void *address, void *value, unsigned long size, int is_write,
                       const void *site) {
     mc_watch *watch = context;
-    check(watch, address, size, site, is_write, true);
+    if (!is_private(watch, (uintptr_t)address)) {
+        check(watch, (uintptr_t)address, size, stamp_here(watch, site, true), is_write);
+    }
     watch->history.atomic_time = watch->history.now;
     memcpy(is_write ? address : value, is_write ? value : address, size);
 }
@@ -236,7 +280,7 @@ static void on_misaligned(void *context, const void *pointer, unsigned long alig
     if (address % alignment == 0 || is_private(watch, address) || is_constant(watch, address)) {
         return;
     }
-    mc_stamp stamp = make_stamp(watch, mc_cpu_fiber_at(mc_cpu_stack_pointer()), site, false);
+    mc_stamp stamp = stamp_here(watch, site, false);
     const mc_span *span = search_spans(watch, address, 1, stamp, false);
     if (watch->finding.kind == MC_ERROR_NONE) {
         mc_report_misaligned(watch, &(mc_access){span, address, 1, stamp, false}, alignment);

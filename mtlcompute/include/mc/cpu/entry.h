@@ -21,7 +21,16 @@ __MC_INLINE void describe_grid(position &at, const mc_cpu_launch &launch) {
 
 #if defined(__MC_CPU_FIBER_H) && !__MC_SPLIT
 
-static void run_fiber() {
+#if __MC_CHECK
+__attribute__((noinline)) // so that it is watched, though its caller is not
+#else
+__MC_INLINE
+#endif
+static void run_thread(const position &at, mc_cpu_arena *arena) {
+    kernel::run(at, arena->launch.buffers, arena->threadgroup);
+}
+
+__MC_UNWATCHED static void run_fiber() {
     mc_cpu_arena *arena = this_arena();
     mc_cpu_thread *thread = this_thread();
     mc_cpu_region outermost{};
@@ -40,7 +49,7 @@ static void run_fiber() {
         }
         at.thread_index_in_threadgroup = thread_index();
         outermost.turns = 0;
-        kernel::run(at, arena->launch.buffers, arena->threadgroup);
+        run_thread(at, arena);
         thread->has_returned = true;
         arena->returned_count++;
         mc_cpu_yield(this_context());

@@ -8,17 +8,26 @@
 
 namespace mc::cpu {
 
-// `at` is the position of the group's first thread.
-template <class Body> __MC_INLINE void for_each_thread(position at, Body body) {
+// `at` is the position of the group's first thread. Those with an x of `limit` or more are left
+// out.
+template <class Body>
+__MC_INLINE void for_each_thread(position at, Body body, unsigned long limit = ~0ul) {
     // The masks change nothing, but show the compiler that sums of these cannot wrap.
     const unsigned width = at.threads_per_threadgroup[0] % (2 * MC_CPU_MAX_FIBERS);
     const unsigned height = at.threads_per_threadgroup[1];
     const unsigned rows = height * at.threads_per_threadgroup[2];
     const position first = at;
+    const unsigned end = limit < width ? limit : width;
+#ifdef __clang__
+#pragma clang loop vectorize(disable)
+#endif
 #pragma GCC unroll 1
     for (unsigned row = 0, y = 0, z = 0; row < rows; row++) {
         const unsigned start = row * width % MC_CPU_MAX_FIBERS;
-        for (unsigned x = 0; x < width; x++) {
+#ifdef __clang__ // it would unroll as far as the kernel's arrays allow
+#pragma clang loop unroll(disable)
+#endif
+        for (unsigned x = 0; x < end; x++) {
             at.thread_position_in_threadgroup[0] = x;
             at.thread_position_in_threadgroup[1] = y % MC_CPU_MAX_FIBERS;
             at.thread_position_in_threadgroup[2] = z % MC_CPU_MAX_FIBERS;

@@ -29,6 +29,15 @@ template <class T> using plain = typename without_const<T>::type;
 
 template <class T> __MC_INLINE const T &read_only(const T &value) { return value; }
 
+// For a loop that does nothing unless x < bound.
+template <class T> __MC_INLINE unsigned long limit_of(const T &bound) {
+    if constexpr (is_scalar<T> && shape<T>::rank == rank_integer) {
+        return bound;
+    } else {
+        return ~0ul;
+    }
+}
+
 // One of `Count` arrays, which must all fit on the worker's stack.
 template <class T, unsigned Count> struct per_thread {
     static_assert(sizeof(T) * Count <= 6 << 10 && __has_trivial_destructor(T));
@@ -50,25 +59,30 @@ struct group {
 
     __MC_INLINE explicit group(const position &first) : first(first) {}
 
-    // Calls body(position, goes_on) for each thread that has not returned. The body sets the flag
-    // unless its thread returns. The result is whether any thread is left.
-    template <bool MayHaveReturned, bool MayReturn, class Body> __MC_INLINE bool each(Body body) {
+    // Calls body(position, goes_on) for each thread that has not returned and whose x is below
+    // `limit`. The body sets the flag unless its thread returns. The result is whether any thread
+    // is left.
+    template <bool MayHaveReturned, bool MayReturn, class Body>
+    __MC_INLINE bool each(unsigned long limit, Body body) {
         const unsigned (&size)[3] = first.threads_per_threadgroup;
         const unsigned count = size[0] * size[1] * size[2];
         if (MayHaveReturned && !is_tracking) {
             __builtin_memset(has_returned, 0, count);
             is_tracking = true;
         }
-        for_each_thread(first, [&](const position &at) __attribute__((always_inline)) {
-            bool goes_on = false;
-            if (!MayHaveReturned || !has_returned[at.thread_index_in_threadgroup]) {
-                body(at, goes_on);
-                if (MayReturn && !goes_on) {
-                    has_returned[at.thread_index_in_threadgroup] = true;
-                    returned_count++;
+        for_each_thread(
+            first,
+            [&](const position &at) __attribute__((always_inline)) {
+                bool goes_on = false;
+                if (!MayHaveReturned || !has_returned[at.thread_index_in_threadgroup]) {
+                    body(at, goes_on);
+                    if (MayReturn && !goes_on) {
+                        has_returned[at.thread_index_in_threadgroup] = true;
+                        returned_count++;
+                    }
                 }
-            }
-        });
+            },
+            limit);
         return !MayReturn || returned_count < count;
     }
 };
