@@ -52,6 +52,7 @@ METAL_FUNC void multiply_rows(tile::source<T> a, tile::source<T> b, Result resul
             const int i = pair / LINES, j = pair % LINES;
             float total = totals[i][j];
             for (int k = in_vectors; k < at.depth; k++) {
+                tile::stay_scalar();
                 total += float(rows[i][k * a.column_stride]) * float(columns[j][k * b.row_stride]);
             }
             store_element(result, at.row + i, column + j, total);
@@ -86,7 +87,9 @@ METAL_FUNC void add_lines(thread float (&sums)[ROWS][COLUMNS], tile::source<T> a
         }
     }
     for (int j = in_vectors; j < columns; j++) {
+#pragma unroll 1
         for (int line = 0; line < Lines; line++) {
+            tile::stay_scalar();
             const float right = float(first[line * b.row_stride + j * b.column_stride]);
             for (int i = 0; i < ROWS; i++) {
                 sums[i][j] += left[i][line] * right;
@@ -105,8 +108,10 @@ METAL_FUNC void multiply_rows(tile::source<T> a, tile::source<T> b, Result resul
     for (; k < at.depth; k++) {
         add_lines<1>(sums, a, b, at, k);
     }
+#pragma unroll 1
     for (int i = 0; i < min(a.rows - at.row, ROWS); i++) {
         for (int j = 0; j < min(b.columns - at.column, COLUMNS); j++) {
+            tile::stay_scalar();
             store_element(result, at.row + i, at.column + j, sums[i][j]);
         }
     }

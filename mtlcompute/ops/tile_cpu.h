@@ -17,6 +17,9 @@
 
 namespace tile {
 
+// Goes in a loop over leftovers. Vectorising those would double the time to compile.
+METAL_FUNC void stay_scalar() { asm volatile(""); }
+
 typedef float vector __attribute__((vector_size(TILE_VECTOR_BYTES), aligned(4), may_alias));
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 constant constexpr int vector_width = TILE_VECTOR_BYTES / 4;
@@ -128,6 +131,7 @@ __attribute__((noinline)) void copy_block(float *to, int pitch, source<Real> fro
     }
     for (int i = 0; i < from.rows; i++) {
         for (int j = i < rows ? columns : 0; j < from.columns; j++) {
+            stay_scalar();
             to[i * pitch + j] = float(from.origin[i * from.row_stride + j * from.column_stride]);
         }
     }
@@ -194,7 +198,12 @@ METAL_FUNC void add(thread Sums &sums, float factor, source<Real> from, int row,
     const int columns = min(from.columns - column, Sums::columns_held);
     for (int i = 0; i < rows; i++) {
         const device Real *line = from.origin + (row + i) * from.row_stride;
-        for (int j = 0; j < columns; j++) {
+        int j = 0;
+        for (; from.column_stride == 1 && j + vector_width <= columns; j += vector_width) {
+            *reinterpret_cast<vector *>(&sums.at(i, j)) += factor * load_vector(line + column + j);
+        }
+        for (; j < columns; j++) {
+            stay_scalar();
             sums.at(i, j) += factor * float(line[(column + j) * from.column_stride]);
         }
     }
@@ -212,6 +221,7 @@ METAL_FUNC void store(thread Sums &sums, target<Real> to, int row, int column) {
                 vec<Real, 4>(*reinterpret_cast<const float4 *>(&sums.at(i, j)));
         }
         for (; j < columns; j++) {
+            stay_scalar();
             line[j * to.column_stride] = Real(sums.at(i, j));
         }
     }
