@@ -34,16 +34,24 @@ METAL_FUNC long find_pixel(constant Images &of, uint k) {
 
 #if TILE_UNIT == TILE_SERIAL
 
-// A line of pixels at a time, through all the patches, which is their order in memory.
+// Every patch is made of the same runs of neighbouring pixels.
 template <int Threads>
 METAL_FUNC void fetch(threadgroup LeftPanel &to, Patches from, int row, int first_k, uint) {
     to.set_extent(from.count - row, from.depth - first_k);
-    for (int k = 0, length; k < to.columns; k += length) {
-        const int width = from.images.patch_width;
-        length = from.images.x_stride == 1 ? min(width - (first_k + k) % width, to.columns - k) : 1;
-        const device T *line = from.pixels + find_pixel(from.images, first_k + k);
-        for (int i = 0; i < to.rows; i++) {
-            tile::copy_row(to.values[i] + k, line + from.corners[i], length);
+    const int width = from.images.x_stride == 1 ? from.images.patch_width : 1;
+    long offsets[DEPTH];
+    int starts[DEPTH + 1], runs = 0;
+    for (int k = 0; k < to.columns; k += width - (first_k + k) % width) {
+        offsets[runs] = find_pixel(from.images, first_k + k);
+        starts[runs++] = k;
+    }
+    starts[runs] = to.columns;
+    for (int i = 0; i < to.rows; i++) {
+        const device T *corner = from.pixels + from.corners[i];
+        const device T *later = from.pixels + from.corners[min(i + 4, ROWS - 1)];
+        for (int r = 0; r < runs; r++) {
+            __builtin_prefetch(later + offsets[r]);
+            tile::copy_row(to.values[i] + starts[r], corner + offsets[r], starts[r + 1] - starts[r]);
         }
     }
 }

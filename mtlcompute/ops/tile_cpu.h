@@ -83,10 +83,12 @@ METAL_FUNC float total(vector parts) {
 // The last vector overlaps the one before it.
 template <typename Real> METAL_FUNC void copy_row(float *to, const device Real *from, int count) {
     if (count >= vector_width) {
-        for (int j = 0; j < count; j += vector_width) {
-            const int at = min(j, count - vector_width);
-            *reinterpret_cast<vector *>(to + at) = load_vector(from + at);
+        const long last = count - vector_width;
+        for (long j = 0; j < last; j += vector_width) {
+            *reinterpret_cast<vector *>(to + j) = load_vector(from + j);
+            stay_scalar();
         }
+        *reinterpret_cast<vector *>(to + last) = load_vector(from + last);
         return;
     }
     int j = 0;
@@ -114,10 +116,19 @@ METAL_FUNC void copy_transposed_quads(float *to, int pitch, const device Real *f
     }
 }
 
+// A panel's lines are too short for the hardware to see them coming.
+template <typename Real> METAL_FUNC void prefetch_line(const device Real *line, int count) {
+    for (int j = 0; j < count; j += 64 / sizeof(Real)) {
+        __builtin_prefetch(line + j);
+        stay_scalar();
+    }
+}
+
 template <typename Real>
 __attribute__((noinline)) void copy_block(float *to, int pitch, source<Real> from) {
     if (from.column_stride == 1) {
         for (int i = 0; i < from.rows; i++) {
+            prefetch_line(from.origin + (i + 4) * from.row_stride, from.columns);
             copy_row(to + i * pitch, from.origin + i * from.row_stride, from.columns);
         }
         return;
@@ -125,6 +136,7 @@ __attribute__((noinline)) void copy_block(float *to, int pitch, source<Real> fro
     const int rows = from.row_stride == 1 ? from.rows & -4 : 0, columns = from.columns & -4;
     for (int j = 0; j < columns; j += 4) {
         for (int i = 0; i < rows; i += 4) {
+            __builtin_prefetch(from.origin + (j + 8 + i / 4 % 4) * from.column_stride + (i & -16));
             copy_transposed_quads(to + i * pitch + j, pitch,
                                   from.origin + j * from.column_stride + i, from.column_stride);
         }
@@ -244,6 +256,7 @@ template <typename Real, int Rows, int Depth, int Down = 1> struct operand : blo
 // The products are summed apart and added last, which keeps a long sum accurate.
 template <int Rows, int Vectors, int LeftPitch, int Pitch>
 METAL_FUNC void multiply_in_registers(float *to, const float *left, const float *right, int depth) {
+    TILE_IN_REGISTERS for (int i = 0; i < Rows; i++) { __builtin_prefetch(to + i * Pitch); }
     vector totals[Rows][Vectors] = {};
     _Pragma("clang loop unroll_count(2)") for (long k = 0; k < depth; k++) {
         const vector *parts = reinterpret_cast<const vector *>(right + k * Pitch);
