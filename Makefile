@@ -7,7 +7,8 @@ PIP := $(PYTHON) -m pip --quiet --disable-pip-version-check
 PYTEST := $(PYTHON) -m pytest -q -n auto --dist loadfile $(PYTEST_OPTIONS)
 JOBS := $(shell getconf _NPROCESSORS_ONLN)
 
-EXTENSION_SOURCES := $(shell find csrc -name '*.[ch]') $(wildcard mtlcompute/include/mc/*/abi.h)
+EXTENSION_SOURCES := $(shell find csrc -name '*.[ch]') mtlcompute/include/mc/cpu/abi.h \
+	mtlcompute/include/mc/cuda/launch.h
 
 .PHONY: demo test test-check test-clang bench build dist clean
 .DEFAULT_GOAL := test

@@ -3,6 +3,7 @@
 TRACKED = $(shell git ls-files --cached --others --exclude-standard $(1))
 C_FILES = $(call TRACKED,'*.c')
 FORMATTED_FILES = $(C_FILES) $(call TRACKED,'*.h' '*.cpp')
+KERNEL_HEADERS = $(shell grep -l '^// Provides' mtlcompute/include/mc/*.h)
 C_FLAGS = -std=c11 -D_GNU_SOURCE -Wall -Wextra -Icsrc -Imtlcompute/include $(shell $(PYTHON) -c \
 	"import numpy, sysconfig; print('-isystem', numpy.get_include(), '-isystem', sysconfig.get_path('include'))")
 
@@ -23,7 +24,8 @@ lint-c: build $(VENV)/group-lint
 	@$(VENV)/bin/clang-format --dry-run --Werror $(FORMATTED_FILES)
 	@echo $(C_FILES) | xargs -n 8 -P $(JOBS) $(CC) -fsyntax-only -Werror $(C_FLAGS)
 	@echo $(C_FILES) | xargs -n 1 -P $(JOBS) sh -c '$(VENV)/bin/clang-tidy --quiet "$$0" -- $(C_FLAGS) $(ANALYSIS)'
-	$(VENV)/bin/clang-tidy --quiet tests/headers.cpp -- -std=c++17 -Imtlcompute/include
+	@$(VENV)/bin/clang-tidy --quiet tests/headers/unit.cpp -- -std=c++17 -Imtlcompute/include \
+		$(addprefix -include ,tests/headers/options.h $(KERNEL_HEADERS))
 
 format: $(VENV)/group-lint
 	$(VENV)/bin/ruff format --quiet

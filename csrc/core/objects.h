@@ -63,7 +63,6 @@ typedef struct mc_storage {
     bool host_visible;  // allocated so
     size_t host_shares; // NumPy arrays that can see it
     bool was_shared;    // with NumPy or another library, which may have written to it
-    bool exported;      // another library may have work queued on it
     void *owner;
     void (*release_owner)(void *owner);
     struct mc_damage *damage; // set while failed work was the last to write here

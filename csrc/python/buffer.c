@@ -232,7 +232,6 @@ static PyObject *hand_over(mcpy_buffer *self, PyObject *stream) {
               mc_damage_check(&range, &error) &&
               (stream == Py_None || !device->backend->order_stream ||
                device->backend->order_stream(device, handle, false, &error));
-    self->view.storage->exported |= ok;
     self->view.storage->was_shared |= ok;
     return mcpy_check(self->base.device, ok, &error) ? Py_NewRef(Py_None) : NULL;
 }

@@ -1,0 +1,4 @@
+// What the front end and the CPU back end define before a kernel's headers.
+#define __MC_FAST_MATH 1
+#define __MC_FLOAT64 1
+#include <mc/base.h>
