@@ -118,6 +118,15 @@ def test_views(dev, rng, provider):
         assert np.isnan(around.numpy()).sum() == whole.size - 40 * 40
 
 
+@pytest.mark.parametrize("cores", [1, 3, 16])
+def test_blocks_cover_the_result_however_many_cores_share_them(dev, rng, monkeypatch, cores):
+    monkeypatch.setattr(_products, "_compute_units", lambda _: cores)
+    rows = 528 if cores == 1 else 200 + cores
+    a, b = factors(rng, (rows, rows - 16, 3))
+    out = poisoned(dev, (rows, rows - 16))
+    assert_product(matmul(dev.array(a), dev.array(b), provider="msl", out=out), a, b)
+
+
 def test_large_unaligned_factors(dev, rng):
     a, b = factors(rng, (259, 261, 257), FLOAT16)
     assert_product(matmul(dev.array(a), upload(dev, b, True), provider="msl"), a, b)

@@ -16,6 +16,7 @@ from mtlcompute.ops._products import (
     MAX_EXTENT,
     Layout,
     Tiling,
+    count_blocks,
     describe,
     locate,
     tilings,
@@ -113,14 +114,15 @@ def _launch(
     kernel, group_size, memory = tiling.build(
         device, "patch_embed", result.dtype, (False, True), OUT=result.dtype, RUN=run
     )
+    block, unused = tiling.block(device, result.shape), Layout((0, 0), (0, 0), 0)
     kernel(
         pixels,
         weight,
         result,
         bias,
-        describe(Layout((0, 0), (0, 0), 0), weight_layout, locate(result)[1], bias_layout),
+        describe(unused, weight_layout, locate(result)[1], bias_layout, block),
         _IMAGES.pack(start, *strides, shape[2] // patch[0], shape[3] // patch[1], *patch),
-        groups=tiling.blocks(result.shape),
+        groups=count_blocks(result.shape, block),
         group_size=group_size,
         threadgroup_memory=(*memory, 8 * tiling.rows),
     )

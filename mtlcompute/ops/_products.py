@@ -17,7 +17,7 @@ from mtlcompute.ops._tiles import Unit
 
 MAX_EXTENT = 2**31 - 2**16  # kernels count in ints, and look a little past the edge
 
-_PRODUCT = struct.Struct("25q4i4I")  # struct Product
+_PRODUCT = struct.Struct("25q5i2Ii4I")  # struct Product
 _BATCH_AXES = 3
 _FLOAT32 = np.dtype(np.float32)
 _FEW_ROWS = 16
@@ -71,7 +71,7 @@ class Product(NamedTuple):
 
 
 def describe(
-    a: Layout, b: Layout, c: Layout, bias: Layout | None, part_depth: int = 0
+    a: Layout, b: Layout, c: Layout, bias: Layout | None, block: Shape, part_depth: int = 0
 ) -> bytes | None:
     """A struct Product, or None if the batch lies along more axes than a kernel can follow."""
     *batch, rows, columns = c.shape
@@ -85,8 +85,13 @@ def describe(
     for layout, step in zip(layouts, steps, strict=True):
         fields += layout.start, *layout.strides[-2:], *(*reversed(step), 0, 0, 0)[:_BATCH_AXES]
     parts = ceil_div(depth, part_depth) if part_depth else 1
-    sizes = math.prod(c.shape), rows, columns, depth, part_depth or depth, parts
+    grid = ceil_div(rows, block[0]), ceil_div(columns, block[1])
+    sizes = math.prod(c.shape), rows, columns, depth, *block, *grid, part_depth or depth, parts
     return _PRODUCT.pack(*fields, *sizes, *(*reversed(extents), 1, 1)[:2], bias is not None)
+
+
+def count_blocks(shape: Shape, block: Shape) -> int:
+    return math.prod(shape[:-2]) * ceil_div(shape[-2], block[0]) * ceil_div(shape[-1], block[1])
 
 
 def with_aligned_lines(matrix: Buffer) -> Buffer:
@@ -100,7 +105,7 @@ def with_aligned_lines(matrix: Buffer) -> Buffer:
         axes = *range(matrix.ndim - 2), -1, -2
         return with_aligned_lines(matrix.transpose(*axes)).transpose(*axes)
     *lines, length = matrix.shape
-    padded = ceil_div(length, VECTOR_BYTES) * VECTOR_BYTES
+    padded = _round_up(length, VECTOR_BYTES)
     copy: Buffer = matrix.device.empty((*lines, padded), matrix.dtype)[..., :length]
     copy[...] = matrix
     return copy
@@ -114,14 +119,14 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class OwnKernel:
-    """A kernel that makes a block of `rows` by `columns` in each threadgroup."""
+    """A kernel that makes a block of up to `rows` by `columns` in each threadgroup."""
 
     rows: int
     columns: int
 
-    def blocks(self, shape: Shape) -> int:
-        *batch, rows, columns = shape
-        return math.prod(batch) * ceil_div(rows, self.rows) * ceil_div(columns, self.columns)
+    def block(self, device: Device, shape: Shape) -> Shape:
+        """The rows and columns that a threadgroup is given, of a result of this shape."""
+        return self.rows, self.columns
 
     def prepare(
         self, device: Device, dtype: np.dtype[Any], out: np.dtype[Any], a: Layout, b: Layout
@@ -169,21 +174,22 @@ def _plan(
     c: Layout,
     bias: Layout | None,
 ) -> _Plan | None:
-    blocks, depth = method.blocks(c.shape), b.shape[-2]
+    block, depth = method.block(device, c.shape), b.shape[-2]
+    blocks = count_blocks(c.shape, block)
     # Very deep sums are cut on any device, which also keeps them accurate.
     wanted = max(method.groups_to_fill(device) // blocks, depth >> 16)
     parts = max(min(wanted, depth // _MIN_PART_DEPTH, _MAX_PARTS), 1)
     if parts * math.prod(c.shape) > 2**26:
         parts = 1
     part_depth = ceil_div(depth, parts * 256) * 256 if parts > 1 else 0
-    whole = describe(a, b, c, bias, part_depth)
+    whole = describe(a, b, c, bias, block, part_depth)
     if whole is None:
         return None
     if parts == 1:
         return _Plan(method.prepare(device, dtype, dtype, a, b), blocks, whole, None, 1)
     parts = ceil_div(depth, part_depth)
     packed = tuple(math.prod(c.shape[i + 1 :]) for i in range(len(c.shape)))
-    cut = describe(a, b, Layout(c.shape, packed, 0), None, part_depth)
+    cut = describe(a, b, Layout(c.shape, packed, 0), None, block, part_depth)
     return _Plan(method.prepare(device, dtype, _FLOAT32, a, b), blocks * parts, whole, cut, parts)
 
 
@@ -196,7 +202,22 @@ class Tiling(OwnKernel):
     across: int = 1
     stages: int = 1
 
-    def stage_bytes(self, unit: Unit, itemsize: int, a: bool = True, b: bool = True) -> int:
+    def block(self, device: Device, shape: Shape) -> Shape:
+        """A CPU's blocks may have any size. Large ones copy least, but each core needs a share."""
+        if _tiles.unit(device) != Unit.SERIAL:
+            return self.rows, self.columns
+        cores, (rows, columns) = _compute_units(device), shape[-2:]
+        down, across = ceil_div(rows, self.rows), ceil_div(columns, self.columns)
+        while True:
+            block = _round_up(ceil_div(rows, down), 6), _round_up(ceil_div(columns, across), 16)
+            blocks = count_blocks(shape, block)
+            is_even = 8 * blocks >= 7 * _round_up(blocks, cores)
+            has_spares = cores == 1 or blocks >= 3 * cores  # for cores that finish early
+            if max(block) <= 64 or (is_even and (has_spares or max(block) <= 264)):
+                return block
+            down, across = (down + 1, across) if block[0] > block[1] else (down, across + 1)
+
+    def stage_bytes(self, unit: Unit, itemsize: int, a: bool, b: bool) -> int:
         """For panels that are transposed, or not."""
         left = _tiles.panel_bytes(unit, itemsize, self.rows, self.depth, a)
         return left + _tiles.panel_bytes(unit, itemsize, self.depth, self.columns, b)
@@ -271,6 +292,10 @@ class FewRows(OwnKernel):
         return _compute_units(device) * (1 if self.threads == 1 else 4)
 
 
+def _round_up(count: int, size: int) -> int:
+    return ceil_div(count, size) * size
+
+
 def _compute_units(device: Device) -> int:
     return traits(device).compute_units or 16  # Metal does not say
 
@@ -279,7 +304,7 @@ def _all_tilings(device: Device, itemsize: int) -> list[Tiling]:
     """From the largest to the smallest."""
     unit = _tiles.unit(device)
     if unit == Unit.SERIAL:
-        return [Tiling(192, 256, 128), Tiling(48, 64, 256)]
+        return [Tiling(528, 512, 96)]
     if unit == Unit.WARPGROUP and itemsize == 2:
         wide, square = Tiling(128, 256, 64, 8, 1, 4), Tiling(128, 128, 64, 8, 1, 3)
         return [wide, square, Tiling(64, 64, 64, 4, 1, 4), Tiling(16, 64, 128, 1, 4, 3)]
@@ -303,7 +328,7 @@ def tilings(device: Device, itemsize: int, shape: Shape) -> list[Tiling]:
     if len(options) > 2 and shape[-2] > 2 * _FEW_ROWS:
         options.pop()
     for place, tiling in enumerate(options):
-        blocks = tiling.blocks(shape)
+        blocks = count_blocks(shape, (tiling.rows, tiling.columns))
         fills = 4 * blocks >= 3 * _compute_units(device)
         if fills and 2 * math.prod(shape) > blocks * tiling.rows * tiling.columns:
             return options[place : place + 2]

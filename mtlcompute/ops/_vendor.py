@@ -7,7 +7,7 @@ Anything else is first copied into that form.
 import contextlib
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -53,7 +53,8 @@ def _factor(matrices: Buffer, dtype: np.dtype[Any]) -> Buffer:
 
 
 def multiply(product: Product) -> None:
-    a, b, c, bias, alpha, beta = product
+    a, b, c, bias = product[:4]
+    alpha, beta = cast(tuple[float, float], product[4:])  # a Param never comes here
     if c.ndim > 2:
         count = math.prod(c.shape[:-2])
         if any(math.prod(x.shape[:-2]) not in (1, count) for x in (a, b)):

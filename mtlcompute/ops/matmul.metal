@@ -12,8 +12,8 @@ kernel void matmul(const device T *a [[buffer(0)]],
                    threadgroup Stage *stages [[threadgroup(0)]],
                    uint group [[threadgroup_position_in_grid]],
                    uint index [[thread_index_in_threadgroup]]) {
-    const Block at = find_block(product, group, ROWS, COLUMNS);
-    Sums sums(index);
+    const Block at = find_block(product, group);
+    Sums sums(index, at.end_row - at.row, at.end_column - at.column);
     multiply(sums, stages, left_factor(a, product, at), right_factor(b, product, at), at, index);
     store_block(sums, find_result(c, bias, product, at, alpha, beta), at);
 }

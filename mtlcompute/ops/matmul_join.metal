@@ -15,6 +15,8 @@ kernel void matmul_join(const device float *parts [[buffer(0)]], // (part, matri
     }
     const uint row = element / product.columns;
     Block at = {};
+    at.end_row = product.rows;
+    at.end_column = product.columns;
     at.batch = find_batch(product, row / product.rows);
     store_element(find_result(c, bias, product, at, alpha, beta), row % product.rows,
                   element % product.columns, sum);

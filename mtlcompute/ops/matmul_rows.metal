@@ -31,7 +31,7 @@ kernel void matmul_rows(const device T *a [[buffer(0)]],
                         uint group [[threadgroup_position_in_grid]],
                         uint index [[thread_index_in_threadgroup]]) {
     SCRATCH(scratch);
-    const Block at = find_block(product, group, ROWS, COLUMNS);
+    const Block at = find_block(product, group);
     multiply_rows(left_factor(a, product, at), right_factor(b, product, at),
                   find_result(c, bias, product, at, alpha, beta), at, scratch, index);
 }

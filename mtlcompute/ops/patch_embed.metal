@@ -15,7 +15,7 @@ struct Patches {
     const device T *pixels;
     constant Images &images;
     const threadgroup long *corners; // of the block's patches
-    int count, depth;
+    int end_row, depth;
 };
 
 METAL_FUNC long find_corner(constant Images &of, uint patch_index) {
@@ -37,7 +37,7 @@ METAL_FUNC long find_pixel(constant Images &of, uint k) {
 // Every patch is made of the same runs of neighbouring pixels.
 template <int Threads>
 METAL_FUNC void fetch(threadgroup LeftPanel &to, Patches from, int row, int first_k, uint) {
-    to.set_extent(from.count - row, from.depth - first_k);
+    to.set_extent(from.end_row - row, from.depth - first_k);
     const int width = from.images.x_stride == 1 ? from.images.patch_width : 1;
     long offsets[DEPTH];
     int starts[DEPTH + 1], runs = 0;
@@ -48,7 +48,7 @@ METAL_FUNC void fetch(threadgroup LeftPanel &to, Patches from, int row, int firs
     starts[runs] = to.columns;
     for (int i = 0; i < to.rows; i++) {
         const device T *corner = from.pixels + from.corners[i];
-        const device T *later = from.pixels + from.corners[min(i + 4, ROWS - 1)];
+        const device T *later = from.pixels + from.corners[min(i + 4, to.rows - 1)];
         for (int r = 0; r < runs; r++) {
             __builtin_prefetch(later + offsets[r]);
             tile::copy_row(to.values[i] + starts[r], corner + offsets[r], starts[r + 1] - starts[r]);
@@ -86,15 +86,15 @@ kernel void patch_embed(const device T *pixels [[buffer(0)]],
                         threadgroup long *corners [[threadgroup(1)]],
                         uint group [[threadgroup_position_in_grid]],
                         uint index [[thread_index_in_threadgroup]]) {
-    const Block at = find_block(product, group, ROWS, COLUMNS);
+    const Block at = find_block(product, group);
     // Past the edge, the last patch stands in. Its sums are not stored.
-    for (int i = index; i < ROWS; i += Sums::threads) {
+    for (int i = index; i < product.block_rows; i += Sums::threads) {
         corners[i] = find_corner(images, min(at.row + i, product.rows - 1));
     }
     tile::barrier();
 
-    const Patches patches = {pixels, images, corners, product.rows, product.depth};
-    Sums sums(index);
+    const Patches patches = {pixels, images, corners, at.end_row, product.depth};
+    Sums sums(index, at.end_row - at.row, at.end_column - at.column);
     multiply(sums, stages, patches, right_factor(weight, product, at), at, index);
     store_block(sums, find_result(embeddings, bias, product, at, 1.0f, 0.0f), at);
 }

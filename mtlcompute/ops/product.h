@@ -20,6 +20,8 @@ struct Product {
     Layout a, b, c, bias;
     long part_stride; // in c
     int rows, columns, depth;
+    int block_rows, block_columns;
+    uint blocks_down, blocks_across;
     int part_depth;
     uint parts;
     uint batch_extents[2]; // matrices are numbered along three axes; these are the fastest two
@@ -28,6 +30,7 @@ struct Product {
 
 struct Block {
     int row, column;
+    int end_row, end_column;
     int first_k, depth;
     uint part;
     uint3 batch;
@@ -40,14 +43,16 @@ METAL_FUNC uint3 find_batch(constant Product &p, uint index) {
 }
 
 // Groups sweep bands of eight blocks' height, so those that run together share their operands.
-METAL_FUNC Block find_block(constant Product &p, uint group, uint height, uint width) {
-    const uint down = (p.rows + height - 1) / height, across = (p.columns + width - 1) / width;
+METAL_FUNC Block find_block(constant Product &p, uint group) {
+    const uint down = p.blocks_down, across = p.blocks_across;
     const uint matrix_index = group / (down * across), index = group % (down * across);
     const uint top = index / (8 * across) * 8, in_band = index % (8 * across);
     const uint band = min(down - top, 8u);
     Block block;
-    block.row = (top + in_band % band) * height;
-    block.column = in_band / band * width;
+    block.row = (top + in_band % band) * p.block_rows;
+    block.column = in_band / band * p.block_columns;
+    block.end_row = min(block.row + p.block_rows, p.rows);
+    block.end_column = min(block.column + p.block_columns, p.columns);
     block.part = matrix_index % p.parts;
     block.first_k = block.part * p.part_depth;
     block.depth = min(p.depth - block.first_k, p.part_depth);
@@ -60,14 +65,15 @@ METAL_FUNC long find_matrix(constant Layout &layout, uint3 batch) {
            batch.z * layout.batch_strides[2];
 }
 
+// These matrices end where the block does.
 METAL_FUNC tile::source<T> left_factor(const device T *a, constant Product &p, Block at) {
     return tile::source<T>(a + find_matrix(p.a, at.batch) + at.first_k * p.a.column_stride,
-                           p.a.row_stride, p.a.column_stride, p.rows, at.depth);
+                           p.a.row_stride, p.a.column_stride, at.end_row, at.depth);
 }
 
 METAL_FUNC tile::source<T> right_factor(const device T *b, constant Product &p, Block at) {
     return tile::source<T>(b + find_matrix(p.b, at.batch) + at.first_k * p.b.row_stride,
-                           p.b.row_stride, p.b.column_stride, at.depth, p.columns);
+                           p.b.row_stride, p.b.column_stride, at.depth, at.end_column);
 }
 
 struct Result {
@@ -80,9 +86,9 @@ struct Result {
 METAL_FUNC Result find_result(device OUT *c, const device T *bias, constant Product &p, Block at,
                               float alpha, float beta) {
     return {{c + find_matrix(p.c, at.batch) + at.part * p.part_stride, p.c.row_stride,
-             p.c.column_stride, p.rows, p.columns},
-            tile::source<T>(bias + p.bias.start, p.bias.row_stride, p.bias.column_stride, p.rows,
-                            p.columns),
+             p.c.column_stride, at.end_row, at.end_column},
+            tile::source<T>(bias + p.bias.start, p.bias.row_stride, p.bias.column_stride,
+                            at.end_row, at.end_column),
             p.has_bias != 0,
             alpha,
             beta};

@@ -17,9 +17,10 @@
 //     await<Pending>()      Waits for all but the last Pending batches, then for the whole group.
 //     barrier()             Waits for the group, so that a panel can be overwritten.
 //
-//   sums<Rows, Columns, Down, Across>(index)
+//   sums<Rows, Columns, Down, Across>(index[, rows, columns])
 //       Float32 sums in registers, zero at first, shared by Down x Across SIMD-groups, which makes
 //       sums::threads threads. Hopper's fastest path needs Across = 1 and 4 or 8 for Down.
+//       `rows` and `columns` promise that no more is used, which spares a CPU the rest.
 //     at(i, j), row(i), column(j)
 //       This thread's elements, for i < rows_held and j < columns_held, and where they lie. An even
 //       j and the next are neighbours. Put TILE_UNROLL before such loops.
@@ -91,12 +92,6 @@ template <typename Real> struct target {
 #endif
 
 namespace tile {
-
-template <typename Sums> METAL_FUNC void scale(thread Sums &sums, float factor) {
-    TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
-        TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) { sums.at(i, j) *= factor; }
-    }
-}
 
 template <typename Sums, typename Left, typename Right>
 METAL_FUNC void multiply_add(thread Sums &sums, const threadgroup Left &left,

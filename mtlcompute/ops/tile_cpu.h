@@ -17,7 +17,7 @@
 
 namespace tile {
 
-// Goes in a loop over leftovers. Vectorising those would double the time to compile.
+// Keeps the compiler from rewriting a loop that needs no help, which doubles the time to compile.
 METAL_FUNC void stay_scalar() { asm volatile(""); }
 
 typedef float vector __attribute__((vector_size(TILE_VECTOR_BYTES), aligned(4), may_alias));
@@ -167,9 +167,22 @@ template <int Pending, typename Sums> METAL_FUNC void finish(thread Sums &) {}
 template <int Rows, int Columns, int Down = 1, int Across = 1> struct sums {
     TILE_CONSTANT int threads = 1, rows_held = Rows, columns_held = Columns, pitch = Columns + 16;
     alignas(64) float values[Rows][pitch];
+    int rows, columns; // those in use, rounded up as a product does
 
-    METAL_FUNC sums(uint) { clear(); }
-    METAL_FUNC void clear() { __builtin_memset(values, 0, sizeof values); }
+    METAL_FUNC sums(uint, int used_rows = Rows, int used_columns = Columns)
+        : rows(used_rows + used_rows % 2), columns(min((used_columns + 63) & -64, Columns)) {
+        clear();
+    }
+
+    METAL_FUNC void clear() {
+        for (int i = 0; i < rows; i++) {
+            for (int j = 0; j < columns; j += vector_width) {
+                *reinterpret_cast<vector *>(values[i] + j) = vector{};
+                stay_scalar();
+            }
+        }
+    }
+
     METAL_FUNC float &at(int i, int j) { return values[i][j]; }
     METAL_FUNC int row(int i) const { return i; }
     METAL_FUNC int column(int j) const { return j; }
@@ -203,6 +216,14 @@ template <int Rows, int Columns, int Down = 1, int Across = 1> struct sums {
     static METAL_FUNC float join_sum(float total) { return total; }
     METAL_FUNC float row_sum(int i) const { return held_sum(i); }
 };
+
+template <typename Sums> METAL_FUNC void scale(thread Sums &sums, float factor) {
+    for (int i = 0; i < sums.rows; i++) {
+        for (int j = 0; j < sums.columns; j += vector_width) {
+            *reinterpret_cast<vector *>(&sums.at(i, j)) *= factor;
+        }
+    }
+}
 
 template <typename Sums, typename Real>
 METAL_FUNC void add(thread Sums &sums, float factor, source<Real> from, int row, int column) {

@@ -106,7 +106,7 @@ template <int Rows, int Columns, int Down, int Across = 1> struct sums {
     int first_column;
     float values[rows_held][columns_held];
 
-    METAL_FUNC sums(uint index)
+    METAL_FUNC sums(uint index, int = Rows, int = Columns)
         : share(index), first_column(index / (32 * Down) % Across * (Columns / Across)) {
         clear();
     }
@@ -143,6 +143,12 @@ template <int Rows, int Columns, int Down, int Across = 1> struct sums {
 
     METAL_FUNC float row_sum(int i) const { return join_sum(held_sum(i)); }
 };
+
+template <typename Sums> METAL_FUNC void scale(thread Sums &sums, float factor) {
+    TILE_UNROLL for (int i = 0; i < Sums::rows_held; i++) {
+        TILE_UNROLL for (int j = 0; j < Sums::columns_held; j++) { sums.at(i, j) *= factor; }
+    }
+}
 
 // From a thread's first column to its j-th.
 METAL_FUNC constexpr int reach(int j) { return j / 2 * 8 + j % 2; }
