@@ -123,8 +123,12 @@ static int emit_kernel_head(mc_emitter *e) {
     if (signature->has_reductions) {
         mc_emit(e, "    device ulong *partials [[buffer(%d)]],\n", slot++);
     }
-    mc_emit(e, "%s    uint%s group [[threadgroup_position_in_grid]]) {\n",
-            gpu ? "    uint lane [[thread_index_in_threadgroup]],\n" : "",
+    if (gpu) {
+        // The position is cheaper on CUDA, but Metal wants it as wide as the group's.
+        mc_emit(e, "    uint lane [[thread_%s_in_threadgroup]],\n",
+                has_two_axes(e) ? "index" : "position");
+    }
+    mc_emit(e, "    uint%s group [[threadgroup_position_in_grid]]) {\n",
             has_two_axes(e) ? "2" : "");
     return slot;
 }

@@ -7,6 +7,9 @@ static void emit_slot_loop(mc_emitter *e) {
             "for (int slot = 0; slot < %d; slot++) {\n"
             "const mc_index column = first + slot * gap;\n",
             e->form->width);
+    if (e->form->layout == MC_LAYOUT_MASKED) {
+        mc_emit(e, "if (column >= plan.extent%d) continue;\n", e->form->ndim - 1);
+    }
 }
 
 static void emit_pack_move(mc_emitter *e, size_t position, size_t component, bool store) {
@@ -38,7 +41,9 @@ static void emit_pack_moves(mc_emitter *e, bool store) {
         }
         for (size_t c = 0; c < argument->component_count; c++) {
             if (!store) {
-                mc_emit(e, "mc_pack<%s> pack%zu_%s;\n", mc_stored_name(e, i), c, argument->name);
+                // A slot that may stay undefined would hold a register from the kernel's start.
+                mc_emit(e, "mc_pack<%s> pack%zu_%s%s;\n", mc_stored_name(e, i), c, argument->name,
+                        e->form->layout == MC_LAYOUT_MASKED ? " = {}" : "");
             }
             if (store ? mc_is_written(argument) : argument->intent != MC_OUT) {
                 emit_pack_move(e, i, c, store);
@@ -48,6 +53,14 @@ static void emit_pack_moves(mc_emitter *e, bool store) {
 }
 
 // A GPU thread issues all its loads before it computes, so that they are in flight together.
+static void emit_slots(mc_emitter *e) {
+    emit_pack_moves(e, false);
+    emit_slot_loop(e);
+    mc_emit_point(e, true);
+    mc_emit(e, "}\n");
+    emit_pack_moves(e, true);
+}
+
 void mc_emit_gpu_item(mc_emitter *e) {
     int width = e->form->width, last = e->form->ndim - 1;
     if (width == 1) {
@@ -62,12 +75,12 @@ void mc_emit_gpu_item(mc_emitter *e) {
         mc_emit(e, "const mc_index gap = %d, first = (part & -gap) * %d + (part & (gap - 1));\n",
                 MC_SIMD_WIDTH, width);
     }
+    if (e->form->layout == MC_LAYOUT_MASKED) {
+        emit_slots(e);
+        return;
+    }
     mc_emit(e, "if (first + %d * gap < plan.extent%d) {\n", width - 1, last);
-    emit_pack_moves(e, false);
-    emit_slot_loop(e);
-    mc_emit_point(e, true);
-    mc_emit(e, "}\n");
-    emit_pack_moves(e, true);
+    emit_slots(e);
     mc_emit(e,
             "} else {\n"
             "#pragma unroll 1\n"

@@ -191,11 +191,12 @@ static bool packs_are_aligned(const mc_plan *plan, size_t position, int64_t widt
 static void choose_gpu_layout(mc_plan *plan) {
     const mc_pointwise_signature *signature = &plan->call->kernel->signature;
     mc_form *form = &plan->form;
-    size_t widest = 1, moved = 0;
+    size_t widest = 1, narrowest = PACK_BYTES, moved = 0;
     bool packable = true;
     for (size_t i = 0; i < signature->count; i++) {
         if (form->operands[i].step != MC_STEP_ZERO) {
             widest = MC_MAX(widest, mc_scalars[form->operands[i].stored].size);
+            narrowest = MC_MIN(narrowest, mc_scalars[form->operands[i].stored].size);
             moved += signature->arguments[i].component_count;
             packable &= form->operands[i].step == MC_STEP_UNIT;
         }
@@ -212,6 +213,11 @@ static void choose_gpu_layout(mc_plan *plan) {
         width = 1;
     }
     form->layout = packable && width > 1 ? MC_LAYOUT_PACKED : MC_LAYOUT_INTERLEAVED;
+    // Masked loads of less than a register wait for each other, since they share one.
+    if (!packable && width > 1 && narrowest >= sizeof(uint32_t)) {
+        form->layout = MC_LAYOUT_MASKED;
+        width *= 2 * width * moved <= MAX_LIVE_VALUES ? 2 : 1;
+    }
     form->width = (uint8_t)width;
 }
 
@@ -219,7 +225,7 @@ static void share_on_gpu(mc_plan *plan, int64_t rows, int64_t row) {
     const mc_pointwise *kernel = plan->call->kernel;
     choose_gpu_layout(plan);
     plan->run = plan->form.width;
-    int64_t gap = plan->form.layout == MC_LAYOUT_INTERLEAVED && plan->run > 1 ? MC_SIMD_WIDTH : 1;
+    int64_t gap = plan->form.layout != MC_LAYOUT_PACKED && plan->run > 1 ? MC_SIMD_WIDTH : 1;
     int64_t tile = gap * plan->run; // a power of two
     plan->per_row = ((row + tile - 1) >> __builtin_ctzll((uint64_t)tile)) * gap;
     plan->items = rows * plan->per_row;

@@ -17,6 +17,7 @@ typedef enum {
     MC_LAYOUT_RUNS,        // CPU: an item is a long run of points, for the compiler to vectorise
     MC_LAYOUT_PACKED,      // GPU: `width` neighbours, moved as one aligned word
     MC_LAYOUT_INTERLEAVED, // GPU: `width` points a SIMD-group apart, so that neighbours coalesce
+    MC_LAYOUT_MASKED,      // GPU: likewise, but each point has its own test for the row's end
 } mc_layout;
 
 typedef enum { MC_STEP_ZERO, MC_STEP_UNIT, MC_STEP_ANY } mc_step;
