@@ -29,7 +29,8 @@ typedef struct {
     size_t include_directory_count;
     bool fast_math;
     bool float64;
-    bool internal; // one of our operators, which may use all the threadgroup memory there is
+    bool internal;  // one of our operators, which may use all the threadgroup memory there is
+    bool generated; // a pointwise kernel
     // Every path that was tried, found or not, so that any change to them can be seen.
     mc_file *files;
     size_t total_size;

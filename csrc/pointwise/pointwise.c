@@ -99,7 +99,8 @@ static mc_kernel *compile(const mc_plan *plan, mc_error *error) {
         mc_source source = {.main = {.path = "<pointwise>", .text = text.data, .size = text.size},
                             .directory = kernel->definition.directory,
                             .fast_math = kernel->definition.fast_math,
-                            .float64 = kernel->definition.float64};
+                            .float64 = kernel->definition.float64,
+                            .generated = true};
         library = mc_library_compile(kernel->device, &source, error);
     }
     mc_kernel *built = library ? mc_library_kernel(library, name.data, NULL, 0, error) : NULL;

@@ -144,10 +144,11 @@ with pytest.raises(ValueError, match="no None for 'maybe'"):
     kernel(y, None, y, threads=1)
 kernel(y, y, None, threads=1)
 assert y.item() == 0
-with dev.record(indirect=True) as graph:  # an operator passes None for what it lacks
+with dev.record(indirect=True) as graph:  # these pass None for what they do not need
     z = mc.ops.rms_norm(dev.full(8, 3.0), eps=0)
+    total = dev.pointwise("in float z, out reduce(sum) float s", "s = z;")(z)
 graph.run()
-np.testing.assert_allclose(z.numpy(), 1, rtol=1e-6)
+assert total.item() == pytest.approx(8)
 """
     run_on("m3-max", script, MTL_DEBUG_LAYER="1")
 

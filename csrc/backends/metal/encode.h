@@ -49,7 +49,7 @@ static inline MTLSize mc_metal_size(const uint32_t extent[3]) {
 
 // The buffer for an argument of a dispatch; NULL for a value, and for a None that must be nil.
 // Validation and indirect commands both refuse nil, so it is bound only where a kernel could tell.
-// Our own operators cannot: they take a flag beside each optional array.
+// Our own kernels cannot: they never test a pointer.
 static inline mc_id mc_metal_buffer(const mc_command *dispatch, size_t position) {
     const mc_argument *argument = &dispatch->arguments[position];
     if (argument->storage || argument->size) {
@@ -57,8 +57,9 @@ static inline mc_id mc_metal_buffer(const mc_command *dispatch, size_t position)
     }
     const mc_kernel *kernel = dispatch->dispatch.kernel;
     const mc_metal_gpu *gpu = kernel->library->device->native;
+    const mc_source *source = &kernel->library->source;
     bool can_tell = ((const mc_metal_kernel *)kernel->native)->used[position] &&
-                    !kernel->library->source.internal;
+                    !source->internal && !source->generated;
     return can_tell ? NULL : gpu->placeholder;
 }
 
