@@ -19,6 +19,7 @@ def note(dev):
     """)
 
 
+@pytest.mark.filterwarnings("ignore:this graph is replayed by encoding it again")
 @pytest.mark.parametrize("indirect", [False, True])
 def test_nothing_runs_until_the_graph_does(dev, axpy, xy, indirect):
     with dev.record(indirect=indirect) as graph:

@@ -24,7 +24,8 @@ ACTIONLINT := build/actionlint/bin/actionlint
 test-metal: build $(VENV)/group-test $(VENV)/group-metal $(PYOBJC)
 	@$(MAKE) -s -j$(JOBS) $(METAL_DOUBLE) $(METAL_PROGRAMS)
 	@rm -rf $(METAL_BUILD)/sources && mkdir $(METAL_BUILD)/sources
-	$(METAL_PYTEST) --ignore tests/metal
+	$(METAL_PYTEST) -m on_device --ignore tests/metal
+	MTLCOMPUTE_ICB=1 $(METAL_PYTEST) -m on_device tests/test_graphs.py
 	$(METAL_PYTEST) tests/metal
 
 metal-double: $(METAL_DOUBLE)
