@@ -214,6 +214,34 @@ def test_what_only_looks_uniform(dev, x):
     np.testing.assert_array_equal(result, 25 + np.arange(x.size) % 25 + 25000)
 
 
+HIDDEN_CHANGES = {
+    "a reference": "int a = 0, b = 0; { thread int &r = g % 2 ? a : b; r += t; SYNC; } v = a + b;",
+    "a member array": "Box box = {}; thread int *p = box.items; p[1] = t; SYNC; v = p[1];",
+    "a lambda": "int sum = 0; auto add = [&](int n) { sum += n; }; add(t); SYNC; v = sum;",
+    "a cast": "int2 pair = 0; ((thread int *)&pair)[1] = t; SYNC; v = pair.y;",
+    "memory that changes": """
+        threadgroup int tile[25];
+        tile[t] = t;
+        SYNC;
+        const Copy copy(tile, t);
+        SYNC;
+        tile[t] = -5;
+        SYNC;
+        v = copy.value;""",
+}
+
+
+@pytest.mark.parametrize("text", HIDDEN_CHANGES.values(), ids=HIDDEN_CHANGES)
+def test_each_thread_keeps_its_own_value(dev, x, text):
+    if "[&]" in text and dev.backend == "metal":
+        pytest.skip("lambdas need Metal 3.2")
+    before = """
+    struct Box { int items[2]; };
+    struct Copy { int value; Copy(threadgroup int *from, uint n) : value(from[n]) {} };"""
+    result = run(dev, f"int v; {text} y[i] = v;", x, group_size=25, before=before)
+    np.testing.assert_array_equal(result, np.arange(x.size) % 25)
+
+
 def test_tiled_matmul(dev, rng):
     kernel = dev.kernel(
         PRELUDE

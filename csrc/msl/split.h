@@ -62,7 +62,12 @@ bool mc_step_is_per_thread(const mc_split_plan *plan, const mc_split_step *step)
 // The variable that this token names, or NULL.
 mc_variable *mc_variable_at(const mc_token *tokens, const mc_split_plan *plan, uint32_t at);
 
+// Unlike mc_find, this looks inside brackets.
+bool mc_mentions(const mc_token *tokens, mc_range range, mc_symbol symbol);
+// Whether the code that the kernel reaches mentions one of these names; see mc_among.
+bool mc_reaches_any(const mc_lowering *lowering, const char *names);
+
 // uniformity.c: settles each variable's `keeping`, and which statements run once.
-bool mc_settle_split(const mc_lowering *lowering, mc_split_plan *plan);
+bool mc_settle_split(const mc_lowering *lowering, mc_range body, mc_split_plan *plan);
 
 #endif

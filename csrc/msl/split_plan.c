@@ -19,9 +19,19 @@ static bool is_word(const planner *p, uint32_t at, const char *words) {
            mc_among(mc_spell(p->lowering->stream, &p->tokens[at]), words);
 }
 
-static bool mentions(const mc_token *tokens, mc_range range, mc_symbol symbol) {
+bool mc_mentions(const mc_token *tokens, mc_range range, mc_symbol symbol) {
     for (uint32_t at = range.begin; at < range.end; at++) {
         if (tokens[at].symbol == symbol) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool mc_reaches_any(const mc_lowering *lowering, const char *names) {
+    for (mc_symbol symbol = 1; symbol < lowering->stream->spellings.count; symbol++) {
+        if (lowering->usage[symbol] & MC_MENTIONED &&
+            mc_among(lowering->stream->spellings.items[symbol].text, names)) {
             return true;
         }
     }
@@ -240,8 +250,8 @@ static bool plan_block(planner *p, mc_range range) {
     bool ok = add_step(p, MC_STEP_OPEN, (mc_range){0}, false);
     for (mc_statement s; ok && mc_read_statement(p->tokens, range, &s); range.begin = s.whole.end) {
         bool jumps = jumps_out(p, s.whole, "break continue");
-        if (mentions(p->tokens, s.whole, p->barrier) || (jumps && s.kind != ';')) {
-            ok = !(s.head && mentions(p->tokens, mc_inside(p->tokens, s.head), p->barrier)) &&
+        if (mc_mentions(p->tokens, s.whole, p->barrier) || (jumps && s.kind != ';')) {
+            ok = !(s.head && mc_mentions(p->tokens, mc_inside(p->tokens, s.head), p->barrier)) &&
                  plan_around_barrier(p, &s);
         } else {
             ok = s.kind == ';' && !jumps ? plan_simple(p, s.whole, range.end, false)
@@ -278,20 +288,15 @@ static bool plan_parameters(planner *p, const mc_declaration *kernel) {
 // definition under the kernel's name might be a specialisation, and so the one that is called.
 static bool is_candidate(const planner *p, const mc_declaration *kernel) {
     const mc_lowering *lowering = p->lowering;
-    for (mc_symbol symbol = 1; symbol < lowering->stream->spellings.count; symbol++) {
-        if (lowering->usage[symbol] & MC_MENTIONED &&
-            mc_among(
-                lowering->stream->spellings.items[symbol].text,
-                "simd_* quad_* simdgroup_barrier simdgroup_load simdgroup_store simdgroup_m* "
-                "simdgroup_half8x8 simdgroup_float8x8 simdgroup_bfloat8x8 make_filled_* goto")) {
-            return false;
-        }
+    if (mc_reaches_any(lowering, "simd_* quad_* simdgroup_barrier simdgroup_matrix simdgroup_half* "
+                                 "simdgroup_float* simdgroup_bfloat* make_filled_* goto")) {
+        return false;
     }
     mc_symbol name = p->tokens[kernel->at.name].symbol;
     for (uint32_t i = 1; i < lowering->unit->declarations.count; i++) {
         const mc_declaration *other = &lowering->unit->declarations.items[i];
         if (lowering->reached[i] && other != kernel && other->kind < MC_OPENS_NAMESPACE &&
-            (mentions(p->tokens, (mc_range){other->at.begin, other->at.end}, p->barrier) ||
+            (mc_mentions(p->tokens, (mc_range){other->at.begin, other->at.end}, p->barrier) ||
              (other->at.tail && other->at.parameters &&
               p->tokens[other->at.name].symbol == name))) {
             return false;
@@ -307,5 +312,5 @@ bool mc_plan_split(mc_lowering *lowering, const mc_declaration *kernel, mc_split
                  mc_find_symbol(lowering->stream, "threadgroup_barrier")};
     return p.barrier && lowering->usage[p.barrier] & MC_MENTIONED && is_candidate(&p, kernel) &&
            plan_parameters(&p, kernel) && plan_block(&p, mc_inside(p.tokens, kernel->at.tail)) &&
-           mc_settle_split(lowering, plan);
+           mc_settle_split(lowering, mc_inside(p.tokens, kernel->at.tail), plan);
 }

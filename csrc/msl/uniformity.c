@@ -1,8 +1,8 @@
 // Decides what is the same for every thread of a group, without knowing any types.
 //
 // Every variable starts out uniform, and loses that when it takes a value from one that is not, or
-// is changed by a statement that is not. A uniform statement may read memory, since the threads
-// could all have run it at that moment, but may change only uniform variables.
+// is changed by a statement that is not. A uniform statement runs once. That is as good as
+// every thread running it at that moment, unless it is atomic or has a race.
 //
 // A method or a template may change what it is handed, and we cannot always see that. Inside the
 // loops, all that we take to be unchanged is const: if we were wrong, the split kernel does not
@@ -14,6 +14,8 @@ typedef struct {
     const mc_token *tokens;
     const mc_declaration *declarations;
     mc_split_plan *plan;
+    bool has_atomics;
+    bool has_private_pointers; // or may have
 } analysis;
 
 static mc_variable *variable_at(const analysis *a, uint32_t at) {
@@ -179,19 +181,27 @@ static void note_borrowing(const analysis *a, mc_variable *borrower) {
     bool is_object = has_users_type(a, borrower) && !borrower->is_pointer;
     borrower->is_writable_memory |= is_object && names_a_variable(a, borrower->initializer, true);
     mc_range range = borrower->initializer;
-    bool is_constructed = is_object && range.begin < range.end &&
-                          a->tokens[range.end - 1].partner &&
-                          a->tokens[range.end - 1].symbol != ']';
+    bool is_constructed = is_object && range.begin < range.end && a->tokens[range.end - 1].partner;
     for (uint32_t at = range.begin; at < range.end; at++) {
+        at = a->tokens[at].symbol == '[' ? a->tokens[at].partner : at;
         mc_variable *lender = variable_at(a, at);
-        mc_symbol before = a->tokens[at - 1].symbol;
-        bool is_whole = before == '=' || before == '(' || before == '{' || before == ',';
-        if (lender && is_whole && !lender->is_reference && !lender->is_pointer &&
-            (borrower->is_reference || (is_constructed && lender->keeping != MC_KEPT_ONCE))) {
+        uint32_t number;
+        if (lender && !lender->is_reference && !lender->is_pointer &&
+            (borrower->is_reference || (is_constructed && lender->keeping != MC_KEPT_ONCE &&
+                                        list_around(a, lender, at, &number)))) {
             lender->keeping = MC_KEPT_PER_THREAD;
             lender->is_lent = true;
         }
     }
+}
+
+static bool has_members(const analysis *a, const mc_variable *variable) {
+    for (uint32_t at = variable->declarator.end; at < variable->scope_end; at++) {
+        if (a->tokens[at + 1].symbol == '.' && variable_at(a, at) == variable) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static void note_uses(const analysis *a, mc_variable *variable) {
@@ -204,6 +214,9 @@ static void note_uses(const analysis *a, mc_variable *variable) {
             escapes |= escapes_at(a, variable, at) || is_output_at(a, variable, at);
         }
     }
+    // An array among an object's members turns into a pointer with no sign of it.
+    escapes |= a->has_private_pointers && has_users_type(a, variable) && !variable->is_pointer &&
+               !variable->is_reference && !variable->is_parameter && has_members(a, variable);
     // What starts from nothing in particular and is handed to a function is there to be changed.
     bool is_blank = !variable->is_parameter && !names_a_variable(a, variable->initializer, false);
     bool is_mutable = !variable->is_constant && !variable->is_reference;
@@ -230,31 +243,36 @@ static bool changes_a_variable(const analysis *a, uint32_t at) {
            !(a->tokens[name - 1].symbol == '*' && is_unary(a, name - 1));
 }
 
-static bool calls_with_memory(const analysis *a, mc_range range) {
-    for (uint32_t at = range.begin; at < range.end; at++) {
-        if (may_have_effects(a, &a->tokens[at]) && is_call(a, at)) {
-            return names_a_variable(a, range, true);
-        }
-    }
-    return false;
+static bool may_be_atomic(const analysis *a, uint32_t at) {
+    return a->has_atomics && may_have_effects(a, &a->tokens[at]) && is_call(a, at);
+}
+
+static bool opens_lambda(const mc_token *token) {
+    mc_symbol before = token[-1].symbol;
+    return token->symbol == '[' && (before == '=' || before == '(' || before == ',');
 }
 
 static bool is_uniform(const analysis *a, mc_range range) {
     for (uint32_t at = range.begin; at < range.end; at++) {
         const mc_variable *variable = variable_at(a, at);
         mc_symbol symbol = a->tokens[at].symbol;
-        if ((variable && variable->keeping != MC_KEPT_ONCE) ||
+        if ((variable && variable->keeping != MC_KEPT_ONCE) || may_be_atomic(a, at) ||
+            opens_lambda(&a->tokens[at]) ||
             ((mc_is_assignment(symbol) || is_step(symbol)) && !changes_a_variable(a, at))) {
             return false;
         }
     }
-    return !calls_with_memory(a, range);
+    return true;
 }
 
 static mc_range value_of(const analysis *a, const mc_variable *variable) {
     mc_range range = variable->initializer;
     range.begin += range.begin < range.end && a->tokens[range.begin].symbol == '=';
     return range;
+}
+
+static bool names_type_parameter(const analysis *a, uint32_t at) {
+    return a->tokens[at].flags & MC_LOCAL && a->tokens[at - 1].symbol != '.' && !variable_at(a, at);
 }
 
 // Whether its value could be had again at any later time.
@@ -266,7 +284,7 @@ static bool is_recomputable(const analysis *a, const mc_variable *variable) {
         if (mc_is_assignment(symbol) || is_step(symbol) || symbol == '[' || symbol == S_ARROW ||
             (symbol == '*' && is_unary(a, at) && a->tokens[at + 1].symbol != ')') ||
             (may_have_effects(a, &a->tokens[at]) && is_call(a, at) &&
-             !(a->tokens[at].flags & MC_LOCAL && a->tokens[at - 1].symbol != '.'))) {
+             !names_type_parameter(a, at))) {
             return false;
         }
         if (other && (other->keeping > MC_KEPT_COMPUTED || other->is_assigned ||
@@ -290,10 +308,11 @@ static void demote_assigned(const analysis *a, mc_range range) {
 
 static void revise_variable(const analysis *a, mc_variable *variable) {
     mc_range value = value_of(a, variable);
-    // A constructor may write to the memory that it is given.
+    // A constructor may use the memory that it is given.
     bool constructs =
         variable->is_writable_memory && !variable->is_pointer && !variable->is_reference;
-    if (variable->keeping != MC_KEPT_ONCE || !is_uniform(a, value) || constructs) {
+    if (variable->keeping != MC_KEPT_ONCE || !is_uniform(a, value) ||
+        (constructs && a->has_atomics)) {
         bool is_computed =
             variable->keeping <= MC_KEPT_COMPUTED && is_recomputable(a, variable) && !constructs;
         variable->keeping = is_computed ? MC_KEPT_COMPUTED : MC_KEPT_PER_THREAD;
@@ -357,8 +376,14 @@ static bool can_have_array(const analysis *a, const mc_variable *variable) {
     return !variable->is_reference && !mc_find(a->tokens, variable->specifiers, S_AUTO);
 }
 
-bool mc_settle_split(const mc_lowering *lowering, mc_split_plan *plan) {
-    analysis a = {lowering->stream, lowering->tokens, lowering->unit->declarations.items, plan};
+bool mc_settle_split(const mc_lowering *lowering, mc_range body, mc_split_plan *plan) {
+    analysis a = {lowering->stream,
+                  lowering->tokens,
+                  lowering->unit->declarations.items,
+                  plan,
+                  mc_reaches_any(lowering, "atomic_*"),
+                  mc_mentions(lowering->tokens, body, S_THREAD) ||
+                      mc_mentions(lowering->tokens, body, S_AUTO)};
     for (uint32_t i = 0; i < plan->variables.count; i++) {
         note_uses(&a, &plan->variables.items[i]);
         note_borrowing(&a, &plan->variables.items[i]);
