@@ -212,6 +212,16 @@ FAULTS = {
         """int4 v = *(device const <<int4|packed_int4>> *)(x + 1); // !
         y[i] = v.x + v.w;""",
     ),
+    "vector pointer in a helper": (
+        "misaligned",
+        0,
+        "used y[2]",
+        """void put(device int4 *to, uint n, int4 v) {
+            to[n] = v; // !
+        }---
+        device int4 *unused = (device int4 *)(y + 1), *other = unused;
+        if (i < 8) put(reinterpret_cast<device int4 *>(y + <<2|4>>), i, 2 * ((device int4 *)x)[i]);""",
+    ),
 }
 
 

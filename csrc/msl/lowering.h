@@ -8,8 +8,9 @@ enum {
     MC_MENTIONED = 1,
     MC_QUERIED = 2, // by is_function_constant_defined
     MC_SWIZZLED = 4,
-    MC_COMPUTED = 8, // a constant that has become a function
-    MC_MEETS = 16,   // a function that can lead to a SIMD-group call
+    MC_COMPUTED = 8,          // a constant that has become a function
+    MC_MEETS = 16,            // a function that can lead to a SIMD-group call
+    MC_POINTS_AT_VECTOR = 32, // or may, in the declaration that is being planned
 };
 
 // What goes around one token.
@@ -18,7 +19,7 @@ typedef struct {
     uint32_t inner;   // at such a dot: the next one inward
     uint32_t object;  // at such a dot: where its object starts
     uint32_t closers; // how many ) follow it
-    bool opens_arm, opens_choice, opens_field, closes_field;
+    bool opens_arm, opens_choice, opens_field, closes_field, opens_touch;
     bool opens_cast, closes_cast; // the parentheses of a cast that becomes mc::member_cast
     bool assigned;                // at a swizzle's dot
     uint32_t region_note;         // 1 more than the index of the first that goes before it
@@ -110,6 +111,9 @@ void mc_write_region_notes(mc_lowering *lowering, uint32_t at);
 
 // lockstep.c: sets `lanes_wait` where one lane could overwrite what others have yet to read.
 void mc_find_overtaking_stores(mc_lowering *lowering, const mc_outline *function, mc_range body);
+
+// touches.c: plans the checks of alignment that clang does not make for the check device.
+void mc_plan_touches(mc_lowering *lowering, mc_range range);
 
 // split.c: writes the kernel, split at its barriers, as __mc_split; or nothing, if it cannot be.
 bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel);

@@ -188,7 +188,7 @@ static void write_marks(mc_lowering *lowering, uint32_t at) {
 static void write_openers(mc_lowering *lowering, uint32_t at) {
     const mc_wrapping *wrapping = mc_wrapping_at(lowering, at);
     if (!wrapping->opens_arm && !wrapping->opens_choice && !wrapping->swizzle &&
-        !wrapping->opens_field) {
+        !wrapping->opens_field && !wrapping->opens_touch) {
         return;
     }
     mc_move_to(lowering, &lowering->tokens[at]);
@@ -200,6 +200,9 @@ static void write_openers(mc_lowering *lowering, uint32_t at) {
                mc_spell(lowering->stream, &lowering->tokens[dot + 1]),
                mc_wrapping_at(lowering, dot)->assigned ? "write" : "read",
                lowering->tokens[dot].symbol == S_ARROW ? "*" : "");
+    }
+    if (wrapping->opens_touch) {
+        mc_put(lowering, "(::mc::cpu::touch(),");
     }
 }
 
@@ -246,6 +249,9 @@ bool mc_begin_declaration(mc_lowering *lowering, const mc_declaration *declarati
         lowering->failed = !mc_msl_out_of_memory(lowering->error);
     } else if (declaration->kind < MC_OPENS_NAMESPACE) {
         mc_plan_wrappings(lowering, range);
+        if (lowering->form == MC_MSL_CHECKED) {
+            mc_plan_touches(lowering, range);
+        }
     }
     return !lowering->failed;
 }

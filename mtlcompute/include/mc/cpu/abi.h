@@ -120,6 +120,9 @@ struct mc_cpu_arena {
 // Saves where we are in `self` and goes on at self->next. Every register is declared clobbered, so
 // the compiler saves only the live ones, and each call site has its own, well predicted, jump.
 // clang-format off
+#if defined(__MC_CHECK) && defined(__clang__)
+__attribute__((nodebug)) // so that a barrier gets the line of its caller
+#endif
 static inline __attribute__((always_inline)) void mc_cpu_yield(mc_cpu_context *self) {
 #if defined(__x86_64__)
     __asm__ __volatile__(

@@ -17,6 +17,14 @@ template <class T> constexpr unsigned long pointee_size<T *> = sizeof(T);
 template <> inline constexpr unsigned long pointee_size<void *> = 1;
 template <> inline constexpr unsigned long pointee_size<const void *> = 1;
 
+// The front end writes `(touch(), *p)`, because clang checks only a reference's alignment.
+struct touch {};
+#ifdef __clang__
+template <class V, when<shape<V>::is_vector> = 0> __MC_INLINE constexpr V &operator,(touch, V &v) {
+    return v;
+}
+#endif
+
 // Constant tables are initialised as the kernel is loaded, before the back end has set its hooks.
 __MC_UNWATCHED static void ignore_access(void *, const void *, unsigned long, const void *) {}
 
