@@ -68,6 +68,11 @@ def test_linear(dev, rng, provider, dtype):
         assert_product(linear(*operands, provider=provider), x, weight.T)
 
 
+def test_one_long_row(dev, rng):
+    x, weight = normal(rng, 8200, FLOAT16), normal(rng, (7, 8200), FLOAT16)
+    assert_product(linear(dev.array(x), dev.array(weight), provider="msl"), x, weight.T)
+
+
 def test_linear_with_few_outputs_keeps_its_bias_along_the_columns(dev, rng, provider):
     x, weight, bias = normal(rng, (70, 40)), normal(rng, (3, 40)), normal(rng, 3)
     y = linear(*map(dev.array, (x, weight, bias)), provider=provider)
@@ -89,7 +94,7 @@ def test_every_tiling(dev, rng, dtype):
 def test_few_rows_in_a_gpus_way(dev, rng, monkeypatch, b_transposed):
     if _tiles.unit(dev) == _tiles.Unit.SERIAL:
         monkeypatch.setattr(_tiles, "unit", lambda _: _tiles.Unit.PLAIN)
-    method = _products.own_kernels(dev, 2, (3, 100), b_transposed)[0]
+    method = _products.own_kernels(dev, 2, (3, 100), 100, b_transposed)[0]
     assert isinstance(method, _products.FewRows)
     for sizes in [(3, 136, 72), (5, 13, 1031), (2, 9, 1032)]:
         check_method(dev, rng, method, sizes, FLOAT16, (False, b_transposed))

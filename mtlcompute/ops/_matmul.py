@@ -140,7 +140,7 @@ def _choose(device: Device, form: _Form, sizes: Shape, provider: str | None) -> 
     """`sizes` are the batch, rows, columns and depth."""
     if provider == "vendor":
         return _vendor.multiply
-    own = own_kernels(device, form.dtype.itemsize, sizes[:3], form.b_transposed)
+    own = own_kernels(device, form.dtype.itemsize, sizes[:3], sizes[3], form.b_transposed)
     if not _choices.is_worth_tuning(device, _work(sizes)):
         # A CPU's library loads sooner than a kernel compiles.
         prefers_vendor = provider is None and device.backend == "cpu" and not form.has_bias

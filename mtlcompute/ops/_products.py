@@ -233,8 +233,6 @@ class Tiling(OwnKernel):
         unit = _tiles.unit(device)
         if unit == Unit.SERIAL:
             transposed = False, False  # one kernel serves every layout
-        if unit == Unit.WARPGROUP and (dtype.itemsize == 4 or self.across > 1):
-            unit = Unit.WARP  # wgmma cannot do it, and its fence would wait for every copy
         kernel = load(
             device,
             f"{name}.metal",
@@ -306,8 +304,8 @@ def _all_tilings(device: Device, itemsize: int) -> list[Tiling]:
     if unit == Unit.SERIAL:
         return [Tiling(528, 512, 96)]
     if unit == Unit.WARPGROUP and itemsize == 2:
-        wide, square = Tiling(128, 256, 64, 8, 1, 4), Tiling(128, 128, 64, 8, 1, 3)
-        return [wide, square, Tiling(64, 64, 64, 4, 1, 4), Tiling(16, 64, 128, 1, 4, 3)]
+        wide, square = Tiling(128, 256, 64, 8, 1, 3), Tiling(128, 128, 64, 4, 1, 3)
+        return [wide, square, Tiling(64, 128, 64, 4, 1, 4), Tiling(16, 64, 128, 1, 4, 4)]
     if unit >= Unit.WARP and itemsize == 2:
         square = Tiling(128, 128, 32, 2, 2, 4)
         return [square, Tiling(64, 64, 64, 2, 2, 3), Tiling(16, 64, 128, 1, 4, 3)]
@@ -325,8 +323,6 @@ def tilings(device: Device, itemsize: int, shape: Shape) -> list[Tiling]:
     That is the largest that keeps the device busy, and is not mostly outside the result.
     """
     options = _all_tilings(device, itemsize)
-    if len(options) > 2 and shape[-2] > 2 * _FEW_ROWS:
-        options.pop()
     for place, tiling in enumerate(options):
         blocks = count_blocks(shape, (tiling.rows, tiling.columns))
         fills = 4 * blocks >= 3 * _compute_units(device)
@@ -335,7 +331,9 @@ def tilings(device: Device, itemsize: int, shape: Shape) -> list[Tiling]:
     return options[:-3:-1]
 
 
-def own_kernels(device: Device, itemsize: int, shape: Shape, b_transposed: bool) -> list[OwnKernel]:
+def own_kernels(
+    device: Device, itemsize: int, shape: Shape, depth: int, b_transposed: bool
+) -> list[OwnKernel]:
     """Those worth trying for a result of this shape, the likeliest first."""
     rows = shape[-2]
     tiled: list[OwnKernel] = [*tilings(device, itemsize, shape)]
@@ -346,7 +344,8 @@ def own_kernels(device: Device, itemsize: int, shape: Shape, b_transposed: bool)
     if serial:
         few = FewRows(held, 32 if b_transposed else 512, 1, b_transposed)
     elif b_transposed:
-        few = FewRows(held, 4, 128, True)
+        # Brief threadgroups leave less of the device idle while the last ones finish.
+        few = FewRows(held, 2 if rows == 1 and depth * itemsize >= 16384 else 4, 128, True)
     else:
         few = FewRows(held, 256 // itemsize, 256, False)
     return [few] if rows == 1 else [few, tiled[0]] if rows <= 4 else [tiled[0], few]

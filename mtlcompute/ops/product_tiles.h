@@ -36,9 +36,8 @@ METAL_FUNC void multiply(thread Sums &sums, threadgroup Stage *stages, Left a, t
         tile::barrier();
     }
 #else
-    // Later steps' panels arrive while this one's are multiplied. Hopper's matrix unit may still
-    // be reading those of the step before.
-    constexpr int behind = TILE_UNIT == TILE_WARPGROUP && STAGES > 2, ahead = STAGES - 1 - behind;
+    // Later steps' panels arrive while this one's are multiplied.
+    constexpr int ahead = STAGES - 1;
     for (int step = -ahead; step < steps; step++) {
         if (step >= 0) {
             tile::await<ahead - 1>();
@@ -48,9 +47,8 @@ METAL_FUNC void multiply(thread Sums &sums, threadgroup Stage *stages, Left a, t
             fetch_step(stages[(step + ahead) % STAGES], a, b, at, step + ahead, index);
         }
         tile::commit();
-        tile::finish<behind>(sums);
+        tile::finish<0>(sums);
     }
-    tile::finish<0>(sums);
 #endif
 }
 
