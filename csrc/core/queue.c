@@ -10,7 +10,7 @@
 
 enum {
     DEFAULT_BACKLOG = 1024,
-    POLL_INTERVAL = 64, // submissions between looks for batches that have ended
+    POLL_INTERVAL = 128, // submissions between looks for batches that have ended
     MAX_UNREPORTED = 1024,
     MAX_SPARE_CAPACITY = 1024,
 };
