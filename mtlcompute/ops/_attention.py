@@ -17,7 +17,6 @@ from mtlcompute.ops._operands import (
     Call,
     Shape,
     ceil_div,
-    has_packed_rows,
     load,
     merge_axes,
     span,
@@ -63,7 +62,7 @@ def attention(
     if mask is not None:
         _check_mask(call, q, k, mask, length)
     with call:
-        y = call.output((*q.shape[:-1], v.shape[-1]), writable=has_packed_rows)
+        y = call.output((*q.shape[:-1], v.shape[-1]), writable=lambda _: True)
         if y.size:
             _launch(call, (q, k, v, mask, y), scale, bool(causal), length)
     return call.finish()
@@ -115,6 +114,7 @@ class _Tiling(NamedTuple):
     width: int
     simdgroups: int
     pipelined: bool = False
+    fetchers: int = 0
 
     def memory(self, unit: Unit, itemsize: int) -> int:
         """sizeof(Panels)."""
@@ -130,15 +130,13 @@ def _tilings(unit: Unit, itemsize: int, few: bool, depth: int, width: int) -> It
     depth = min(ceil_div(max(depth, 1), 64) * 64, 256)
     width = 64 if width <= 64 else 128
     if unit == Unit.SERIAL:
-        yield _Tiling(_FEW_QUERIES if few else 192, 128, depth, width, 1)
+        yield _Tiling(_FEW_QUERIES if few else 96, 128, depth, width, 1)
     if unit >= Unit.WARP and itemsize == 2 and whole_depth:
         if few:
             yield _Tiling(_FEW_QUERIES, 64, depth, width, 1, pipelined=True)
-        if unit == Unit.WARPGROUP and depth + width <= 128:
-            yield _Tiling(64, 128, depth, width, 4, pipelined=True)
-        if unit == Unit.WARPGROUP:
-            yield _Tiling(128, 128, depth, width, 8, pipelined=True)
-            yield _Tiling(128, 64, depth, width, 8, pipelined=True)
+        elif unit == Unit.WARPGROUP:
+            for keys in 128, 64:
+                yield _Tiling(128, keys, depth, width, 8, pipelined=True, fetchers=128)
         yield _Tiling(64, 64, depth, width, 4, pipelined=True)
     band = 16 if unit >= Unit.WARP else 8
     queries = _FEW_QUERIES if few else 4 * band
@@ -153,12 +151,12 @@ class _View(NamedTuple):
     start: int = 0
     dtype: np.dtype[Any] = np.dtype(bool)
 
-    def split_heads(self, ndim: int, sharing: int) -> list[int]:
+    def split_heads(self, ndim: int, sharing: int, shared: bool) -> list[int]:
         """Element strides along (batch..., head of k, head among those sharing it, row, column)."""
         size = self.dtype.itemsize
         steps = [s // size if n > 1 else 0 for n, s in zip(self.shape, self.strides, strict=True)]
         *batch, head, row, column = [0] * (ndim - len(steps)) + steps
-        return [*batch, head * (sharing or 1), head if sharing else 0, row, column]
+        return [*batch, *((head, 0) if shared else (head * sharing, head)), row, column]
 
 
 class _Plan(NamedTuple):
@@ -179,48 +177,62 @@ def _count_splits(device: Device, groups: int, memory: int, keys: int) -> int:
     return max(1, min(units * each // groups, keys // _LEAST_SPLIT, _MAX_SPLITS))
 
 
-@functools.lru_cache(maxsize=1024)
-def _plan(device: Device, causal: bool, *views: tuple[Any, ...]) -> _Plan:
-    q, k, v, mask, _ = operands = [_View(*view) for view in views]
-    *batch, heads, queries, depth = q.shape if len(q.shape) > 2 else (1, *q.shape)
-    kv_heads, capacity, width = (1, *v.shape)[-3:]
+def _arrange_heads(views: list[_View]) -> tuple[list[int], list[list[int]]]:
+    """The extents of (batch..., head of k, head sharing it, query), and each operand's strides."""
+    q, k, v, _, _ = views
+    *batch, heads, queries, _ = q.shape if len(q.shape) > 2 else (1, *q.shape)
+    kv_heads = (1, *k.shape)[-3]
     sharing, ndim = heads // kv_heads, len(batch) + 3
-    extents = [*batch, kv_heads, sharing, queries]
-    if max(math.prod(extents[:-1]), queries, capacity, depth, width) > _MAX_EXTENT:
-        raise ValueError(f"attention: 'q' {q.shape} or 'v' {v.shape} is too long; split it")
-    strides = [o.split_heads(ndim, 0 if o is k or o is v else sharing) for o in operands]
-    if queries == 1:
-        # Heads that share keys become the rows of one tile, so that the cache is read once.
-        queries, extents[-2], causal = sharing, 1, False
-        for steps in strides[0], strides[3], strides[4]:
-            steps[-2] = steps[-3]
-    extents, head_strides = merge_axes(tuple(extents[:-1]), *(tuple(s[:-2]) for s in strides))
+    strides = [view.split_heads(ndim, sharing, view is k or view is v) for view in views]
+    if queries > 1:
+        return [*batch, kv_heads, sharing, queries], strides
+    # Heads that share keys become the rows of one tile, so that the cache is read once.
+    for steps in strides[0], strides[3], strides[4]:
+        steps[-2] = steps[-3]
+    return [*batch, kv_heads, 1, sharing], strides
 
-    unit, few, size = _tiles.unit(device), queries <= _FEW_QUERIES, q.dtype.itemsize
-    room = traits(device).internal_threadgroup_memory
-    tiling = next(
-        t for t in _tilings(unit, size, few, depth, width) if t.memory(unit, size) <= room
-    )
-    x, y, z = ceil_div(queries, tiling.queries), ceil_div(width, tiling.width), math.prod(extents)
-    splits = _count_splits(device, x * y * z, tiling.memory(unit, size), capacity)
 
+def _pack_layouts(views: list[_View], heads: list[int], strides: list[list[int]]) -> list[int]:
+    """The fields of struct Problem, up to `axes`."""
+    extents, between = merge_axes(tuple(heads), *(tuple(steps[:-2]) for steps in strides))
     unused = [0] * (_MAX_AXES - len(extents))
     fields: list[int] = []
-    for operand, steps, between in zip(operands, strides, head_strides, strict=True):
-        fields += operand.start, steps[-2], steps[-1], *reversed(between), *unused
-    fields += *reversed(extents), *unused, len(extents), queries, capacity, depth, width
+    for view, steps, head_steps in zip(views, strides, between, strict=True):
+        fields += view.start, steps[-2], steps[-1], *reversed(head_steps), *unused
+    return [*fields, *reversed(extents), *unused, len(extents)]
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(device: Device, causal: bool, *operands: tuple[Any, ...]) -> _Plan:
+    """`operands` are the _Views of q, k, v, the mask and the result; a missing mask's is empty."""
+    q, _, v, mask, _ = views = [_View(*operand) for operand in operands]
+    (*head_axes, rows), strides = _arrange_heads(views)
+    heads, depth, (capacity, width) = math.prod(head_axes), q.shape[-1], v.shape[-2:]
+    if max(heads, rows, capacity, depth, width) > _MAX_EXTENT:
+        raise ValueError(f"attention: 'q' {q.shape} or 'v' {v.shape} is too long; split it")
+
+    unit, size = _tiles.unit(device), q.dtype.itemsize
+    room = traits(device).internal_threadgroup_memory
+    tilings = _tilings(unit, size, rows <= _FEW_QUERIES, depth, width)
+    tiling = next(tiling for tiling in tilings if tiling.memory(unit, size) <= room)
+    down, across = ceil_div(rows, tiling.queries), ceil_div(width, tiling.width)
+    splits = _count_splits(device, down * across * heads, tiling.memory(unit, size), capacity)
+
     defines = {name.upper(): value for name, value in tiling._asdict().items()}
-    defines |= (
-        _tiles.defines(device, unit) | {"T": q.dtype} | ({"MASK": mask.dtype} if views[3] else {})
+    defines |= _tiles.defines(device, unit) | ({"MASK": mask.dtype} if operands[3] else {})
+    join = (
+        None if splits == 1 else load(device, "attention_join.metal", "attention_join", T=q.dtype)
     )
+    layouts = _pack_layouts(views, head_axes, strides)
+    causal &= q.shape[-2] > 1  # the last query sees every key
     return _Plan(
-        kernel=load(device, "attention.metal", "attention", **defines),
-        join=load(device, "attention.metal", "join_splits", **defines) if splits > 1 else None,
-        problem=_PROBLEM.pack(*fields, splits, causal),
-        groups=(x, y * splits, z),
-        group_size=_tiles.group_size(unit, tiling.simdgroups),
+        kernel=load(device, "attention.metal", "attention", T=q.dtype, **defines),
+        join=join,
+        problem=_PROBLEM.pack(*layouts, rows, capacity, depth, width, splits, causal),
+        groups=(down, across * splits, heads),
+        group_size=_tiles.group_size(unit, tiling.simdgroups) + tiling.fetchers,
         memory=tiling.memory(unit, size),
-        parts=(z, queries, splits, width),
+        parts=(heads, rows, splits, width),
     )
 
 
@@ -240,7 +252,7 @@ def _launch(
     plan = _plan(call.device, causal, *views)
     parts = summaries = None
     if plan.join:
-        parts, summaries = call.device.empty(plan.parts), call.device.empty((*plan.parts[:-1], 2))
+        parts, summaries = call.device.empty(plan.parts), call.device.empty((*plan.parts[:-1], 3))
     plan.kernel(
         *spans,
         parts,
@@ -254,4 +266,4 @@ def _launch(
     )
     if plan.join:
         heads, queries, _, width = plan.parts
-        plan.join(parts, summaries, spans[-1], plan.problem, scale, threads=(width, queries, heads))
+        plan.join(parts, summaries, spans[-1], plan.problem, threads=(width, queries, heads))

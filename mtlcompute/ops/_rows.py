@@ -43,7 +43,7 @@ class _Plan(NamedTuple):
 def _team_size(device: Device, width: int) -> tuple[int, int]:
     """The threads that share a row or a segment, and the elements that each holds."""
     if traits(device).serial_threads:
-        return 1, _SERIAL_HELD
+        return 1, _SHORT_ROW if width <= _SHORT_ROW else _SERIAL_HELD
     held = _SHORT_HELD if width <= _SHORT_ROW else _LONG_HELD
     team = min(ceil_div(width, held), _MAX_TEAM)
     if team > 32 and traits(device).simd_reductions:

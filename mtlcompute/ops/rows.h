@@ -97,49 +97,49 @@ struct Max {
 
 #if SERIAL
 
-#define FOR_HELD(i, at) for (uint i = 0, end = padded_length(at); i < end; i++)
+// Loops go by blocks of a fixed size, which become vector instructions with no remainder to handle.
+// A long row's blocks are several vectors, so that no addition waits for the one before.
+constant constexpr int BLOCK = HELD > 256 ? 32 : 8;
+
+#define FOR_BLOCK(i, first) _Pragma("clang loop unroll(disable)") for (long i = first; i < first + BLOCK; i++)
+#define FOR_HELD(i, at) for (long first = 0; first < at.length; first += BLOCK) FOR_BLOCK(i, first)
 #define TEAM_SCRATCH(name) const int name = 0
 
-constant constexpr uint LANES = 32; // enough independent sums to fill the vector units
-
-METAL_FUNC uint padded_length(Place at) { return (at.length + LANES - 1) / LANES * LANES; }
-
-METAL_FUNC void load(thread float *values, const device T *from, Place at, float padding) {
-    for (uint i = 0; i < LANES; i++) {
-        values[padded_length(at) - LANES + i] = padding;
+METAL_FUNC void load(thread float *__restrict values, const device T *from, Place at, float padding) {
+    long first = 0;
+    for (; first + BLOCK <= at.length; first += BLOCK) {
+        FOR_BLOCK(i, first) { values[i] = float(from[i]); }
     }
-    for (uint i = 0; i < at.length; i++) {
-        values[i] = float(from[i]);
+    if (first < at.length) {
+        FOR_BLOCK(i, first) { values[i] = i < at.length ? float(from[i]) : padding; }
     }
 }
 
 template <bool Weighted = false>
-METAL_FUNC void store(const thread float *values, device T *to, Place at, float scale,
+METAL_FUNC void store(const thread float *values, device T *__restrict to, Place at, float scale,
                       const device T *weight = nullptr) {
-    for (uint i = 0; i < at.length; i++) {
+    long first = 0;
+    for (; first + BLOCK <= at.length; first += BLOCK) {
+        FOR_BLOCK(i, first) { to[i] = T(values[i] * scale * (Weighted ? float(weight[i]) : 1.0f)); }
+    }
+    for (long i = first; i < at.length; i++) {
         to[i] = T(values[i] * scale * (Weighted ? float(weight[i]) : 1.0f));
     }
 }
 
 template <class Op> METAL_FUNC float thread_reduce(const thread float *values, Place at) {
-    float totals[LANES];
-    for (uint lane = 0; lane < LANES; lane++) {
-        totals[lane] = Op::identity();
+    float totals[BLOCK];
+    for (int i = 0; i < BLOCK; i++) {
+        totals[i] = Op::identity();
     }
-    for (const thread float *end = values + padded_length(at); values < end; values += LANES) {
-        for (uint lane = 0; lane < LANES; lane++) {
-            totals[lane] = Op::add(totals[lane], values[lane]);
+    FOR_HELD(i, at) { totals[i - first] = Op::add(totals[i - first], values[i]); }
+#pragma unroll
+    for (int span = BLOCK / 2; span > 0; span /= 2) {
+        for (int i = 0; i < span; i++) {
+            totals[i] = Op::join(totals[i], totals[i + span]);
         }
     }
-    float total = Op::identity();
-    for (uint lane = 0; lane < LANES / 4; lane++) {
-        totals[lane] = Op::join(Op::join(totals[lane], totals[lane + 8]),
-                                Op::join(totals[lane + 16], totals[lane + 24]));
-    }
-    for (uint lane = 0; lane < LANES / 4; lane++) {
-        total = Op::join(total, totals[lane]);
-    }
-    return total;
+    return totals[0];
 }
 
 template <class Op> METAL_FUNC float team_reduce(float value, Place, int) { return value; }
@@ -156,7 +156,8 @@ using HalfChunk = vec<T, CHUNK / 2>;
 
 METAL_FUNC float element(uint4 chunk, uint i) {
     const uint2 part = i < CHUNK / 2 ? uint2(chunk.x, chunk.y) : uint2(chunk.z, chunk.w);
-    return float(as_type<HalfChunk>(part)[i % (CHUNK / 2)]);
+    const HalfChunk elements = as_type<HalfChunk>(part);
+    return float(elements[i % (CHUNK / 2)]);
 }
 
 // Neighbouring lanes take neighbouring chunks, or elements if the rows are not aligned.
@@ -196,8 +197,10 @@ METAL_FUNC void store(const thread float *values, device T *to, Place at, float 
     for (uint c = 0; c < HELD / CHUNK; c++) {
         const uint index = at.lane + c * at.team;
         if (index < at.length / CHUNK) {
-            const uint4 weights =
-                Weighted ? reinterpret_cast<const device uint4 *>(weight)[index] : uint4(0);
+            uint4 weights = 0;
+            if (Weighted) {
+                weights = reinterpret_cast<const device uint4 *>(weight)[index];
+            }
             HalfChunk parts[2];
 #pragma unroll
             for (uint i = 0; i < CHUNK; i++) {

@@ -124,8 +124,11 @@ template <int Rows, int Columns, int Down, int Across = 1> struct sums {
     }
 
     METAL_FUNC float row_max(int i) const {
-        float most = values[i][0];
-        TILE_UNROLL for (int j = 1; j < columns_held; j++) { most = fmax(most, values[i][j]); }
+        float chains[4]; // so that no comparison waits for the one before
+        TILE_UNROLL for (int j = 0; j < columns_held; j++) {
+            chains[j % 4] = j < 4 ? values[i][j] : fmax(chains[j % 4], values[i][j]);
+        }
+        float most = fmax(fmax(chains[0], chains[1]), fmax(chains[2], chains[3]));
         most = fmax(most, from_neighbour<1>(most));
         return fmax(most, from_neighbour<2>(most));
     }
