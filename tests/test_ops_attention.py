@@ -1,5 +1,8 @@
 """Attention against float64 NumPy, on the device's own kernels and on those of other GPUs."""
 
+import itertools
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ops_checks import DTYPES, ROUNDING, normal, poisoned, require, softmax_reference, wide
@@ -148,7 +151,7 @@ def test_out_may_be_an_input(dev, rng):
 
 def test_numpy_operands(dev, rng):
     q, k, v = operands(rng, 20, 30)
-    mask = np.tri(20, 30, dtype=bool).T.copy().T
+    mask = np.asfortranarray(np.tri(20, 30, dtype=bool))
     y = mc.ops.attention(q, k, v, mask=mask)
     assert type(y) is np.ndarray
     assert_attends(y, q, k, v, mask=mask)
@@ -206,6 +209,40 @@ def test_apple_kernels_on_any_device(dev, rng, pretend, monkeypatch, simd_matric
     check(dev, *operands(rng, 33, 70, 192, 128, heads=(1, 1)), causal=True)
     q, k, v = operands(rng, 1, 600, 40, 64, heads=(4, 1), dtype=np.float16)
     check(dev, q, k, v, rng.random((4, 1, 600)) < 0.5)
+
+
+def test_other_lengths_need_no_other_kernel(dev, rng):
+    check(dev, *operands(rng, 20, 1000, heads=(1, 1)))
+    built = len(dev._built())
+    for size in (21, 77, 64, 64), (300, 5, 48, 17), (97, 700, 3, 64):
+        check(dev, *operands(rng, *size, heads=(2, 1)), causal=True)
+    assert len(dev._built()) == built
+
+
+@pytest.mark.parametrize("unit", [_tiles.Unit.PLAIN, _tiles.Unit.SIMDGROUP])
+def test_every_head_size_fits_an_apple_gpu(unit):
+    for size, few, depth in itertools.product([2, 4], [False, True], [1, 128, 192, 256, 999]):
+        tilings = _attention._tilings(unit, size, few, depth, depth)
+        assert any(tiling.memory(unit, size) <= 32768 for tiling in tilings)
+
+
+@pytest.mark.parametrize(
+    ("unit", "dtype", "few", "mask"),
+    [("WARPGROUP", "float16", False, "bool"), ("WARP", "bfloat16", True, "float")],
+)
+def test_nvidia_kernels_compile_without_a_gpu(cross_built, unit, dtype, few, mask):
+    if cross_built is None:
+        pytest.skip("needs --nvrtc, on a machine without a GPU")
+    tiling = next(_attention._tilings(_tiles.Unit[unit], 2, few, 192, 128))
+    defines = tiling.defines() | {
+        "T": np.dtype(dtype),
+        "MASK": mask,
+        "TILE_UNIT": _tiles.Unit[unit],
+    }
+    source = mc._sources.describe(
+        Path(mc.ops.__file__).with_name("attention.metal"), defines=defines
+    )
+    mc._core.cross_build("cuda", source._replace(internal=True), "attention")  # or raises
 
 
 def test_errors(dev):

@@ -205,7 +205,6 @@ def test_errors(dev):
             call()
 
 
-def test_operands_must_share_a_device(dev):
-    other = mc.Device("check" if dev.backend == "cpu" else "cpu")
-    with pytest.raises(ValueError, match=f"'gate' is on .*{other.backend}.*{dev.backend}"):
-        mc.ops.swiglu(dev.zeros(3), other.zeros(3))
+def test_operands_must_share_a_device(dev, other_device):
+    with pytest.raises(ValueError, match=f"'gate' is on .*{other_device.backend}.*{dev.backend}"):
+        mc.ops.swiglu(dev.zeros(3), other_device.zeros(3))

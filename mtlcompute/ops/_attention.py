@@ -116,6 +116,9 @@ class _Tiling(NamedTuple):
     pipelined: bool = False
     fetchers: int = 0
 
+    def defines(self) -> dict[str, object]:
+        return {name.upper(): value for name, value in self._asdict().items()}
+
     def memory(self, unit: Unit, itemsize: int) -> int:
         """sizeof(Panels)."""
         q = _tiles.panel_bytes(unit, itemsize, self.queries, self.depth)
@@ -218,7 +221,7 @@ def _plan(device: Device, causal: bool, *operands: tuple[Any, ...]) -> _Plan:
     down, across = ceil_div(rows, tiling.queries), ceil_div(width, tiling.width)
     splits = _count_splits(device, down * across * heads, tiling.memory(unit, size), capacity)
 
-    defines = {name.upper(): value for name, value in tiling._asdict().items()}
+    defines = tiling.defines()
     defines |= _tiles.defines(device, unit) | ({"MASK": mask.dtype} if operands[3] else {})
     join = (
         None if splits == 1 else load(device, "attention_join.metal", "attention_join", T=q.dtype)

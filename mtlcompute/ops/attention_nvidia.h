@@ -1,5 +1,5 @@
-// Attention's walk along the keys on NVIDIA's tensor cores, where the next blocks arrive from memory
-// while these are multiplied. A whole key must fit DEPTH.
+// Attention's walk along the keys on NVIDIA's tensor cores, where the next blocks arrive from
+// memory while these are multiplied. A whole key must fit DEPTH.
 //
 // Step n multiplies the keys of block n and the values of block n - 1, and starts at a barrier. On
 // Hopper a group may be three warpgroups. The last, the FETCHERS, only issues copies. The first
@@ -64,12 +64,12 @@ METAL_FUNC bool work_as_fetcher(const thread Task &task, threadgroup Panels &pan
 
 #endif
 
-METAL_FUNC void await_step() { FETCHERS ? tile::barrier() : tile::await<0>(); }
-
-METAL_FUNC void start_scores(thread Scores &scores, const thread Task &task,
-                             threadgroup Panels &panels, int step, uint index) {
-    tile::start_multiply_add(scores, panels.q, panels.stages[step & 1].k);
-    if (!FETCHERS) {
+METAL_FUNC void begin_step(const thread Task &task, threadgroup Panels &panels, int step,
+                           uint index) {
+    if (FETCHERS) {
+        tile::barrier();
+    } else {
+        tile::await<0>();
         fetch_step(task, panels, step + 1, index);
     }
 }
@@ -85,14 +85,13 @@ METAL_FUNC void attend(const thread Task &task, threadgroup Panels &panels, thre
     const bool second = FETCHERS && warpgroup(index) == 1;
     Scores scores(index);
     Weights weights(index);
-    await_step();
-    start_scores(scores, task, panels, 0, index);
-    tile::finish<0>(scores);
+    begin_step(task, panels, 0, index);
+    tile::multiply_add(scores, panels.q, panels.stages[0].k);
 
     int step = 1;
     for (int key = task.begin;; step++) {
         if (second) {
-            await_step();
+            begin_step(task, panels, step, index);
         }
         hide_keys(scores, task, key);
         softmax.weigh(scores);
@@ -105,14 +104,14 @@ METAL_FUNC void attend(const thread Task &task, threadgroup Panels &panels, thre
         }
         scores.clear();
         if (!second) {
-            await_step();
+            begin_step(task, panels, step, index);
         }
-        start_scores(scores, task, panels, step, index);
+        tile::start_multiply_add(scores, panels.q, panels.stages[step & 1].k);
         tile::multiply_add(output, weights, panels.stages[step & 1].v);
         tile::finish<0>(scores);
     }
     if (!second) {
-        await_step();
+        begin_step(task, panels, step, index);
     }
     tile::multiply_add(output, weights, panels.stages[step & 1].v);
 }

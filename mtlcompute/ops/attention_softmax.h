@@ -23,7 +23,9 @@ using Mask = bool;
 
 // Scores are usually scaled inside the exponential, where that is free. A mask that is added needs
 // them scaled before, and so does a scale that would change which of them is highest.
-METAL_FUNC bool scales_early(float scale) { return !is_same<Mask, bool>::value || !(scale > 1e-30f); }
+METAL_FUNC bool scales_early(float scale) {
+    return !is_same<Mask, bool>::value || !(scale > 1e-30f);
+}
 METAL_FUNC float exponent_scale(float scale) {
     return scales_early(scale) ? M_LOG2E_F : M_LOG2E_F * scale;
 }
@@ -74,7 +76,8 @@ METAL_FUNC void hide_keys(thread Scores &scores, const thread Task &task, int ke
         FOR_ROWS(i) {
             const int seen = min(task.horizon + scores.row(i), task.end) - key - scores.column(0);
             FOR_COLUMNS(j, Scores) {
-                scores.at(i, j) = masked(scores.at(i, j), scores.column(j) - scores.column(0) < seen);
+                scores.at(i, j) =
+                    masked(scores.at(i, j), scores.column(j) - scores.column(0) < seen);
             }
         }
     }

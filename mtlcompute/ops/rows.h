@@ -101,11 +101,15 @@ struct Max {
 // A long row's blocks are several vectors, so that no addition waits for the one before.
 constant constexpr int BLOCK = HELD > 256 ? 32 : 8;
 
-#define FOR_BLOCK(i, first) _Pragma("clang loop unroll(disable)") for (long i = first; i < first + BLOCK; i++)
-#define FOR_HELD(i, at) for (long first = 0; first < at.length; first += BLOCK) FOR_BLOCK(i, first)
+#define FOR_BLOCK(i, first)                                                                        \
+    _Pragma("clang loop unroll(disable)") for (long i = first; i < first + BLOCK; i++)
+#define FOR_HELD(i, at)                                                                            \
+    for (long first = 0; first < at.length; first += BLOCK)                                        \
+    FOR_BLOCK(i, first)
 #define TEAM_SCRATCH(name) const int name = 0
 
-METAL_FUNC void load(thread float *__restrict values, const device T *from, Place at, float padding) {
+METAL_FUNC void load(thread float *__restrict values, const device T *from, Place at,
+                     float padding) {
     long first = 0;
     for (; first + BLOCK <= at.length; first += BLOCK) {
         FOR_BLOCK(i, first) { values[i] = float(from[i]); }
@@ -221,7 +225,8 @@ template <class Op> METAL_FUNC float thread_reduce(const thread float *values, P
 
 #if SIMD_REDUCTIONS
 
-template <class Op> METAL_FUNC float team_reduce(float value, Place at, threadgroup float *scratch) {
+template <class Op>
+METAL_FUNC float team_reduce(float value, Place at, threadgroup float *scratch) {
 #pragma unroll
     for (ushort span = 16; span > 0; span /= 2) {
         const float other = simd_shuffle_xor(value, span);
@@ -246,7 +251,8 @@ template <class Op> METAL_FUNC float team_reduce(float value, Place at, threadgr
 #else
 
 // A tree in threadgroup memory. Here every team's size is a power of two.
-template <class Op> METAL_FUNC float team_reduce(float value, Place at, threadgroup float *scratch) {
+template <class Op>
+METAL_FUNC float team_reduce(float value, Place at, threadgroup float *scratch) {
     for (uint span = at.team / 2; span > 0; span /= 2) {
         scratch[at.thread_index] = value;
         threadgroup_barrier(mem_flags::mem_threadgroup);
