@@ -34,6 +34,13 @@ static void lower(const mc_msl_unit *unit, const char *kernel, bool with_constan
     mc_text_free(&code);
 }
 
+static void lower_as(const mc_msl_unit *unit, const char *kernel, mc_msl_form form) {
+    mc_text code = {0};
+    mc_error error = {0};
+    check_outcome(mc_msl_lower_as(unit, &form, kernel, NULL, 0, &code, &error), &error);
+    mc_text_free(&code);
+}
+
 static void compile(mc_source *source, mc_msl_target target) {
     mc_error error = {0};
     mc_msl_unit *unit = mc_msl_parse(source, target, &error);
@@ -47,6 +54,10 @@ static void compile(mc_source *source, mc_msl_target target) {
     for (size_t i = 0; i < count && i < MOST_KERNELS; i++) {
         lower(unit, names[i], true);
         lower(unit, names[i], false);
+        if (target == MC_MSL_CPU) {
+            lower_as(unit, names[i], MC_MSL_SPLIT);
+            lower_as(unit, names[i], MC_MSL_CHECKED);
+        }
     }
     mc_msl_free(unit);
 }
