@@ -25,6 +25,18 @@ TREE_SUM = """
         out[group_x] = partial[0];
 """
 
+SIMD_SUM = """
+    SHARED float partial[8];
+    float sum = simd_sum(a[global_x]);
+    if (local_x % 32 == 0)
+        partial[local_x / 32] = sum;
+    BARRIER;
+    if (local_x < 8)
+        sum = simd_sum(partial[local_x]);
+    if (local_x == 0)
+        out[group_x] = sum;
+"""
+
 TILED_MATMUL = """
     SHARED float a_tile[16][16];
     SHARED float b_tile[16][16];
@@ -80,10 +92,10 @@ class Problem:
         np.testing.assert_allclose(result, self.expected, rtol=1e-4)
 
 
-def tree_sum(n: int) -> Problem:
+def tree_sum(n: int, body: str = TREE_SUM) -> Problem:
     x = np.random.default_rng(0).random(n, np.float32)
     sums = x.reshape(-1, 256).sum(axis=1, dtype=np.float64)
-    return Problem(TREE_SUM, x, x[:1], n, (n, 1), (256, 1), sums)
+    return Problem(body, x, x[:1], n, (n, 1), (256, 1), sums)
 
 
 def tiled_matmul(n: int) -> Problem:
@@ -154,6 +166,7 @@ def compare_with_pocl(report: Report, cpu: mc.Device) -> None:
 def compare_with_check(report: Report, cpu: mc.Device) -> None:
     for work, problem in [
         ("check: 256-wide tree sum, 2^20 float32", tree_sum(1 << 20)),
+        ("check: simd_sum and a barrier, 2^20 float32", tree_sum(1 << 20, SIMD_SUM)),
         ("check: 16x16 tiled matmul, 256^3 float32", tiled_matmul(256)),
     ]:
         checked, plain = in_turns(ours(mc.Device("check"), problem), ours(cpu, problem), rounds=3)

@@ -220,7 +220,8 @@ FAULTS = {
             to[n] = v; // !
         }---
         device int4 *unused = (device int4 *)(y + 1), *other = unused;
-        if (i < 8) put(reinterpret_cast<device int4 *>(y + <<2|4>>), i, 2 * ((device int4 *)x)[i]);""",
+        if (i >= 8) return;
+        put(reinterpret_cast<device int4 *>(y + <<2|4>>), i, 2 * ((device int4 *)x)[i]);""",
     ),
 }
 

@@ -9,6 +9,8 @@
 // compile, and the back end falls back on fibers.
 #include "msl/split.h"
 
+enum { MOST_PASSES = 16 };
+
 typedef struct {
     const mc_stream *stream;
     const mc_token *tokens;
@@ -20,6 +22,11 @@ typedef struct {
 
 static mc_variable *variable_at(const analysis *a, uint32_t at) {
     return mc_variable_at(a->tokens, a->plan, at);
+}
+
+static bool names(const analysis *a, uint32_t at, const mc_variable *variable) {
+    return a->tokens[at].symbol == a->tokens[variable->name].symbol &&
+           variable_at(a, at) == variable;
 }
 
 static bool is_step(mc_symbol symbol) { return symbol == S_INCREMENT || symbol == S_DECREMENT; }
@@ -197,7 +204,7 @@ static void note_borrowing(const analysis *a, mc_variable *borrower) {
 
 static bool has_members(const analysis *a, const mc_variable *variable) {
     for (uint32_t at = variable->declarator.end; at < variable->scope_end; at++) {
-        if (a->tokens[at + 1].symbol == '.' && variable_at(a, at) == variable) {
+        if (a->tokens[at + 1].symbol == '.' && names(a, at, variable)) {
             return true;
         }
     }
@@ -207,8 +214,7 @@ static bool has_members(const analysis *a, const mc_variable *variable) {
 static void note_uses(const analysis *a, mc_variable *variable) {
     bool escapes = false;
     for (uint32_t at = variable->declarator.end; at < variable->scope_end; at++) {
-        if (a->tokens[at].symbol == a->tokens[variable->name].symbol && !variable->is_reference &&
-            variable_at(a, at)) {
+        if (!variable->is_reference && names(a, at, variable)) {
             variable->is_assigned |= !variable->is_constant && is_assigned_at(a, variable, at);
             variable->is_lent |= is_lent_at(a, variable, at);
             escapes |= escapes_at(a, variable, at) || is_output_at(a, variable, at);
@@ -355,7 +361,7 @@ static bool outlives_loop(const analysis *a, const mc_split_step *step) {
     bool has_later_loop = false;
     for (; step < end && step->tokens.begin < variable->scope_end; step++) {
         for (uint32_t at = step->tokens.begin; at < step->tokens.end; at++) {
-            if (variable_at(a, at) == variable) {
+            if (names(a, at, variable)) {
                 return true;
             }
         }
@@ -389,7 +395,10 @@ bool mc_settle_split(const mc_lowering *lowering, mc_range body, mc_split_plan *
         note_borrowing(&a, &plan->variables.items[i]);
     }
     mc_split_step *steps = plan->steps.items, *end = steps + plan->steps.count;
-    for (uint32_t before = UINT32_MAX; before != count_demotions(plan);) {
+    for (uint32_t before = UINT32_MAX, pass = 0; before != count_demotions(plan); pass++) {
+        if (pass == MOST_PASSES) {
+            return false;
+        }
         before = count_demotions(plan);
         for (const mc_split_step *step = steps; step < end; step++) {
             revise(&a, step);

@@ -59,7 +59,8 @@ static void note_file(editor *edit, const char *text, const char *end) {
     }
     const char *spelling = mc_text_string(&path);
     if (number > 0 && number < MAX_FILES && !edit->is_users[number] &&
-        !strstr(spelling, "mtlcompute/include/mc/") && !strstr(spelling, "<stdin>")) {
+        !strstr(spelling, "mtlcompute/include/mc/") && !strstr(spelling, "<stdin>") &&
+        strcmp(spelling, "-") != 0) {
         edit->is_users[number] = true;
         mc_text_printf(&edit->paths, LOCAL "path%lu: .asciz \"%s\"\n", number, spelling);
     }

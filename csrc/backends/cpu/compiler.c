@@ -191,7 +191,7 @@ static bool run_front_end(compilation *job, const mc_cpu_options *goal, mc_text 
     const mc_cpu_options *lists[] = {&LANGUAGE,
                                      host_options(job),
                                      math_options(job),
-                                     job->recipe->edit_assembly ? &NOTHING : &SAFETY,
+                                     &SAFETY,
                                      &job->recipe->options,
                                      &INPUT,
                                      goal,
