@@ -90,6 +90,19 @@ def test_every_tiling(dev, rng, dtype):
             check_method(dev, rng, tiling, sizes, dtype, transposed)
 
 
+@pytest.mark.parametrize("architecture", ["arm64", "x86-64-v4"])
+def test_another_cpus_vectors(dev, rng, monkeypatch, architecture):
+    if dev.backend != "cpu":
+        pytest.skip("only a CPU has them")
+    about = dataclasses.replace(mc._devices.traits(dev), architecture=architecture)
+    monkeypatch.setattr(_tiles, "traits", lambda _: about)
+    monkeypatch.setattr(_tiles, "defines", _tiles.defines.__wrapped__)
+    monkeypatch.setattr(_products, "_plan", _products._plan.__wrapped__)
+    for sizes in [(37, 83, 131), (3, 83, 131)]:
+        method = _products.own_kernels(dev, 2, sizes[:2], sizes[2], True)[0]
+        check_method(dev, rng, method, sizes, FLOAT16, (False, True))
+
+
 @pytest.mark.parametrize("b_transposed", [False, True])
 def test_few_rows_in_a_gpus_way(dev, rng, monkeypatch, b_transposed):
     if _tiles.unit(dev) == _tiles.Unit.SERIAL:

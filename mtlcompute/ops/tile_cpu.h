@@ -64,11 +64,16 @@ template <typename Real> METAL_FUNC vector load_vector(const device Real *from) 
         typedef uint wide __attribute__((vector_size(sizeof(vector))));
         return vector(__builtin_convertvector(*reinterpret_cast<const narrow *>(from), wide) << 16);
     } else {
-        // Only x86 has vectors this wide, and always with this instruction.
-        typedef short narrow __attribute__((vector_size(sizeof(vector) / 2), aligned(2)));
-        vector wide;
-        asm("vcvtph2ps %1, %0" : "=v"(wide) : "m"(*reinterpret_cast<const narrow *>(from)));
-        return wide;
+        typedef float eight __attribute__((vector_size(32), aligned(4), may_alias));
+        const auto low = vec<float, 8>(*reinterpret_cast<const packed_vec<Real, 8> *>(from));
+#if TILE_VECTOR_BYTES == 64
+        const auto high = vec<float, 8>(*reinterpret_cast<const packed_vec<Real, 8> *>(from + 8));
+        return __builtin_shufflevector(*reinterpret_cast<const eight *>(&low),
+                                       *reinterpret_cast<const eight *>(&high), 0, 1, 2, 3, 4, 5, 6,
+                                       7, 8, 9, 10, 11, 12, 13, 14, 15);
+#else
+        return *reinterpret_cast<const vector *>(&low);
+#endif
     }
 }
 
