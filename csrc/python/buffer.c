@@ -176,6 +176,33 @@ static int to_bool(mcpy_buffer *self) {
     return truth;
 }
 
+static bool is_python_data(PyObject *object) {
+    return !PyArray_IsScalar(object, Generic) && (PyLong_Check(object) || PyFloat_Check(object) ||
+                                                  PyComplex_Check(object) || PyList_Check(object));
+}
+
+// Other operands get their turn: NumPy's, for one, read the Buffer and compute on the host.
+static PyObject *refuse_operator(PyObject *left, PyObject *right) {
+    if (!Py_IS_TYPE(left, Py_TYPE(right)) && !is_python_data(left) && !is_python_data(right)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    return PyErr_Format(PyExc_TypeError,
+                        "a Buffer has no arithmetic or comparisons; compute on the device with "
+                        "dev.pointwise or mc.ops, or read it first with .numpy() or .item()");
+}
+
+// Python's default would make `count == 0` false whatever the Buffer holds. A Buffer still equals
+// itself, which weak references rely on.
+static PyObject *compare(PyObject *self, PyObject *other, int operation) {
+    if (self == other && (operation == Py_EQ || operation == Py_NE)) {
+        return PyBool_FromLong(operation == Py_EQ);
+    }
+    return refuse_operator(self, other);
+}
+
+// A type that compares does not inherit the hash by identity.
+static Py_hash_t hash(PyObject *self) { return PyBaseObject_Type.tp_hash(self); }
+
 static PyObject *copy(mcpy_buffer *self, PyObject *Py_UNUSED(unused)) {
     return mcpy_buffer_convert(self, (PyArray_Descr *)Py_NewRef(self->dtype));
 }
@@ -337,6 +364,13 @@ static PyType_Slot slots[] = {
     {Py_nb_float, to_float},
     {Py_nb_int, to_int},
     {Py_nb_bool, to_bool},
+    {Py_nb_add, refuse_operator},
+    {Py_nb_subtract, refuse_operator},
+    {Py_nb_multiply, refuse_operator},
+    {Py_nb_true_divide, refuse_operator},
+    {Py_nb_matrix_multiply, refuse_operator},
+    {Py_tp_richcompare, compare},
+    {Py_tp_hash, hash},
     {0},
 };
 
