@@ -14,10 +14,18 @@ Shape = SupportsIndex | Sequence[SupportsIndex]
 _NARROWED = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
 
 
+def _is_numbers(obj: object) -> bool:
+    """Whether `obj` is a Python number or a list of numbers, rather than arrays with a dtype."""
+    if isinstance(obj, np.generic):
+        return False
+    while isinstance(obj, list | tuple):
+        obj = obj[0] if obj else 0.0
+    return isinstance(obj, int | float | complex | np.generic)
+
+
 def _on_host(obj: object, dtype: DTypeLike | None) -> NDArray[Any]:
     array = np.asarray(obj, dtype)
-    is_python = isinstance(obj, list | tuple | float | complex) and not isinstance(obj, np.generic)
-    if dtype is None and is_python and array.dtype in _NARROWED:
+    if dtype is None and array.dtype in _NARROWED and _is_numbers(obj):
         return array.astype(_NARROWED[array.dtype])
     return array
 

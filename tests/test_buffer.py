@@ -262,3 +262,12 @@ def test_operators_raise_instead_of_comparing_identities(dev):
     assert_array_equal(row + np.float64(1), [1, 1])
     assert row not in (None, "auto")
     assert weakref.WeakKeyDictionary({row: 1, count: 2})[count] == 2
+
+
+def test_a_list_of_arrays_keeps_their_dtype(dev):
+    if np.dtype("f8") not in dev.info.dtypes:
+        pytest.skip("the device has no float64")
+    row = np.array([0.1, 1e300])
+    assert_array_equal(dev.array([row, row]).numpy(), np.array([row, row]), strict=True)
+    assert dev.zeros_like(([dev.array(row)],)).dtype == np.float64
+    assert {dev.array(numbers).dtype.name for numbers in ([], [[1, 0.5]], [row[0]])} == {"float32"}
