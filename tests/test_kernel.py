@@ -368,3 +368,17 @@ def test_a_path_must_be_a_path(dev):
 def test_compile_reports_the_users_line(dev, others):
     with pytest.raises(mc.CompileError, match=r"(?s)<source>:3:.*\*x = undeclared;"):
         dev.compile(f"{others}\nkernel void broken(device int *x) {{\n    *x = undeclared;\n}}")
+
+
+def test_three_vectors_and_rows_of_three(dev):
+    shift = dev.kernel("""
+        kernel void shift(device const float3 *from, device packed_float3 *to, constant float3 &by,
+                          uint i [[thread_position_in_grid]]) { to[i] = from[i] + by; }
+    """)
+    padded, packed = np.arange(16, dtype="f4").reshape(4, 4), dev.zeros((4, 3))
+    for by in (np.float32([1, 2, 3]), np.array([4.0, 5, 6]), np.arange(3)[::-1]):
+        shift(padded, packed, by)
+        assert_array_equal(packed.numpy(), padded[:, :3] + by)
+    for rows in (packed.copy(), padded[:, :3]):
+        with pytest.raises(ValueError, match=r"'from' holds float3.*packed_float3"):
+            shift(rows, packed, (0, 0, 0), threads=3)

@@ -42,10 +42,28 @@ bool mc_parameter_check_scalar(const mc_parameter *parameter, mc_scalar scalar, 
                                         : "");
 }
 
+// A 3-vector takes the room of four, so rows of three would be misread, and overrun at the end.
+static bool check_padding(const mc_parameter *parameter, const mc_view *view, mc_error *error) {
+    const mc_type *type = parameter->type;
+    while (type->kind == MC_TYPE_ARRAY) {
+        type = type->element;
+    }
+    if (type->kind != MC_TYPE_VECTOR || type->count != 3 || type->size == 3 * view->itemsize ||
+        view->ndim == 0 || view->shape[view->ndim - 1] != 3) {
+        return true;
+    }
+    const char *scalar = mc_scalars[type->scalar].msl_name;
+    return mc_fail(error, MC_ERROR_VALUE,
+                   "'%s' holds %s3, which MSL pads to 4 elements, but the array's last axis has 3; "
+                   "pad that axis to 4, or declare packed_%s3",
+                   parameter->name, scalar, scalar);
+}
+
 bool mc_launch_add_view(mc_launch *launch, const mc_view *view, mc_error *error) {
     const mc_parameter *parameter = &launch->kernel->signature.parameters[launch->count];
     const mc_type *type = parameter->type;
-    if (!mc_parameter_check_scalar(parameter, view->scalar, error)) {
+    if (!mc_parameter_check_scalar(parameter, view->scalar, error) ||
+        !check_padding(parameter, view, error)) {
         return false;
     }
     if (!mc_view_is_contiguous(view)) {

@@ -75,6 +75,17 @@ static bool check_record(mcpy_kernel *self, size_t position, PyArray_Descr *dtyp
     return true;
 }
 
+// A NumPy array that spells out one read-only value is converted, as a number or a tuple is.
+static bool is_one_value(const mc_parameter *parameter, PyObject *object) {
+    if (parameter->writable || !PyArray_Check(object)) {
+        return false;
+    }
+    PyArrayObject *array = (PyArrayObject *)object;
+    return PyArray_NDIM(array) == 0 ||
+           (parameter->reference && parameter->type->kind == MC_TYPE_VECTOR &&
+            PyArray_NDIM(array) == 1 && (size_t)PyArray_DIM(array, 0) == parameter->type->count);
+}
+
 // Leaves `arrays` NULL where the argument is a value or None.
 static bool collect_arrays(mcpy_kernel *self, mcpy_call *call, const mcpy_array **arrays) {
     const mc_signature *signature = &self->core->signature;
@@ -85,7 +96,7 @@ static bool collect_arrays(mcpy_kernel *self, mcpy_call *call, const mcpy_array 
             return mcpy_fail_missing(&self->launcher, i);
         }
         bool is_array = object != Py_None && mcpy_is_array(call->device->state, object) &&
-                        (parameter->writable || !PyArray_IsZeroDim(object));
+                        !is_one_value(parameter, object);
         if (!parameter->writable && (parameter->reference || !is_array)) {
             call->scalar_slots |= (uint64_t)1 << i;
         }
