@@ -51,7 +51,10 @@ def kernel(
     if name is None and len(library) != 1:
         self._compile(description, True)  # an error in the source may be why
         if not library:
-            raise ValueError("the source has no kernel; declare one as `kernel void name(...)`")
+            raise ValueError(
+                "the source has no kernel; declare one as `kernel void name(...)`, or instantiate "
+                'a template as `template [[host_name("name")]] kernel void f<float>(...);`'
+            )
         raise ValueError(f"the source has several kernels, so pass name=, one of {list(library)}")
     return library.kernel(next(iter(library)) if name is None else name, constants)
 

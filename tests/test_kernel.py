@@ -382,3 +382,10 @@ def test_three_vectors_and_rows_of_three(dev):
     for rows in (packed.copy(), padded[:, :3]):
         with pytest.raises(ValueError, match=r"'from' holds float3.*packed_float3"):
             shift(rows, packed, (0, 0, 0), threads=3)
+
+
+def test_other_libraries_habits_get_the_remedy(dev, lib):
+    with pytest.raises(TypeError, match=r"no parameter 'grid'.*threads=.*group_size="):
+        lib.twice(dev.zeros(4), grid=1)
+    with pytest.raises(ValueError, match=r"no kernel.*host_name"):
+        dev.kernel("template <typename T> kernel void k(device T *x) { x[0] = 1; }")

@@ -153,6 +153,12 @@ static bool read_keyword(mcpy_call *call, const mcpy_launcher *launcher, PyObjec
     }
     Py_ssize_t position = mcpy_find_name(PySequence_Fast_ITEMS(launcher->names),
                                          PyTuple_GET_SIZE(launcher->names), keyword);
+    if (position < 0 && launcher->takes_grid) {
+        return fail_usage(
+            launcher, PyUnicode_FromFormat("has no parameter %R; the launch options are threads=, "
+                                           "groups=, group_size= and threadgroup_memory=",
+                                           keyword));
+    }
     if (position < 0 || call->slots[position]) {
         return fail_usage(
             launcher,
