@@ -1,12 +1,15 @@
 """Recording work, and timing it by the device's clock."""
 
+import numbers
 import operator
 import os
 import statistics
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mtlcompute._core import Device, Graph
+from mtlcompute._core import CommandBuffer, Device, Graph
+from mtlcompute._errors import Error
 
 
 def format_seconds(seconds: float) -> str:
@@ -74,13 +77,26 @@ def record(self: Device, *, indirect: bool = False) -> Graph:
     return self._record(bool(indirect) or os.environ.get("MTLCOMPUTE_ICB") == "1")
 
 
+def _commit_calls(device: Device, fn: Callable[[], object], count: int) -> CommandBuffer:
+    with device.command_buffer() as commands:
+        try:
+            for _ in range(count):
+                fn()
+        except Error as error:
+            if type(error) is Error:  # it speaks of a block that the user did not write
+                error.add_note(
+                    "Timed calls run inside dev.command_buffer(). Make their arrays Buffers "
+                    "beforehand, with dev.array(), and do not wait or read in them."
+                )
+            raise
+    commands.wait()
+    return commands
+
+
 def time_calls(device: Device, fn: Callable[[], object], count: int) -> float:
     """The device's seconds for `count` calls in one command buffer."""
-    with device.command_buffer() as commands:
-        for _ in range(count):
-            fn()
     # A long command buffer is submitted in parts, and the host's gaps between them are left out.
-    return commands._busy_time
+    return _commit_calls(device, fn, count)._busy_time
 
 
 def check_counts(nwarmup: int, nbench: int, repeat: int) -> None:
@@ -93,6 +109,12 @@ def check_counts(nwarmup: int, nbench: int, repeat: int) -> None:
             raise TypeError(f"{name} must be an integer, but got {count!r}")
         if operator.index(count) < least:
             raise ValueError(f"{name} must be at least {least}, but got {count}")
+
+
+def check_amounts(nbytes: float | None, flops: float | None) -> None:
+    for name, amount in (("nbytes", nbytes), ("flops", flops)):
+        if not isinstance(amount, numbers.Real | None):
+            raise TypeError(f"{name} must be a number, for one call, but got {amount!r}")
 
 
 def benchmark(
@@ -114,6 +136,14 @@ def benchmark(
     if not callable(fn):
         raise TypeError("fn must be a function that launches work, such as lambda: kernel(x, y)")
     check_counts(nwarmup, nbench, repeat)
+    check_amounts(nbytes, flops)
     time_calls(self, fn, nwarmup)
-    samples = tuple(time_calls(self, fn, nbench) / nbench for _ in range(repeat))
-    return Timing(samples, nbytes, flops)
+    runs = [_commit_calls(self, fn, nbench) for _ in range(repeat)]
+    if all(run._was_empty for run in runs):
+        warnings.warn(
+            f"the timed function launched nothing on {self!r}, so its time means nothing; "
+            "it must call a kernel of this device, from this thread",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return Timing(tuple(run._busy_time / nbench for run in runs), nbytes, flops)

@@ -17,7 +17,14 @@ from mtlcompute import _core
 from mtlcompute._core import Buffer, Device
 from mtlcompute._devices import traits
 from mtlcompute._errors import Error, KernelError
-from mtlcompute._timing import Timing, benchmark, check_counts, format_seconds, time_calls
+from mtlcompute._timing import (
+    Timing,
+    benchmark,
+    check_amounts,
+    check_counts,
+    format_seconds,
+    time_calls,
+)
 
 Candidate = Callable[[], object]
 
@@ -205,6 +212,7 @@ def autotune(
     if not candidates:
         raise ValueError("autotune needs at least one candidate")
     check_counts(nwarmup, nbench, repeat)
+    check_amounts(nbytes, flops)
     options = {
         "nwarmup": nwarmup,
         "nbench": nbench,

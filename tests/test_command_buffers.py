@@ -129,3 +129,16 @@ def test_benchmark_defaults_and_bad_counts(dev, axpy, xy):
             dev.benchmark(lambda: None, **{name: value})
     with pytest.raises(TypeError, match="fn"):
         dev.benchmark(None)
+
+
+def test_benchmark_explains_what_it_cannot_time(dev, axpy, xy):
+    step = axpy.bind(1, *xy)
+    with pytest.warns(RuntimeWarning, match="launched nothing"):
+        dev.benchmark(lambda: step)
+    with pytest.raises(mc.Error, match=r"Timed calls run inside.*dev\.array"):
+        dev.benchmark(lambda: axpy(1, np.ones(1, "f4"), xy[1]))
+    with pytest.raises(TypeError, match="nbytes"):
+        dev.benchmark(step, nbytes=xy[0])
+    with pytest.raises(TypeError, match="flops"):
+        dev.autotune({"step": step}, flops="2n")
+    assert xy[1][0].item() == 0

@@ -98,6 +98,10 @@ bool mc_scope_check_innermost(const mc_scope *scope, mc_error *error) {
                    "a block must be left by the thread that entered it, innermost block first");
 }
 
+bool mc_scope_is_empty(const mc_scope *scope) {
+    return !scope->root || scope->root->list.count == scope->mark;
+}
+
 static bool touches_host_memory(const mc_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         const mc_command *command = list->entries[i].command;

@@ -19,6 +19,7 @@ typedef struct mc_scope mc_scope;
 mc_scope *mc_scope_enter(mc_device *device, mc_scope_kind kind, mc_graph *graph, mc_error *error);
 // Fails unless this is the thread's innermost block on its device.
 bool mc_scope_check_innermost(const mc_scope *scope, mc_error *error);
+bool mc_scope_is_empty(const mc_scope *scope); // whether nothing has been encoded in it
 // Ends and frees an innermost scope. Without `commit`, what it encoded is dropped.
 bool mc_scope_exit(mc_scope *scope, bool commit, mc_error *error);
 // A new reference to the ticket that will time this thread's launches, or NULL while recording.

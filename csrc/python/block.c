@@ -57,6 +57,7 @@ PyObject *mcpy_block_exit(mcpy_block *self, PyObject *arguments) {
                     : mc_fail(&error, MC_ERROR_STATE, "this block is not open");
     if (ok) {
         self->scope = NULL;
+        self->was_empty = mc_scope_is_empty(scope);
         ok = mc_scope_exit(scope, type == Py_None, &error);
         self->stage = ok && type == Py_None ? MCPY_COMMITTED : MCPY_DISCARDED;
     }

@@ -12,6 +12,7 @@ typedef struct {
     mcpy_object base;
     mc_scope_kind kind;
     mcpy_stage stage;
+    bool was_empty; // when it was left
     mc_scope *scope;
     mc_ticket *ticket; // of a CommandBuffer, unless it is part of a recording
     mc_graph *graph;

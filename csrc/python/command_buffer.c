@@ -45,12 +45,17 @@ static PyObject *get_busy_time(mcpy_block *self, void *Py_UNUSED(closure)) {
     return settle(self) ? PyFloat_FromDouble(self->ticket->busy_time) : NULL;
 }
 
+static PyObject *get_was_empty(mcpy_block *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(self->was_empty);
+}
+
 static PyGetSetDef attributes[] = {
     {"gpu_start_time", (getter)get_start_time, NULL,
      "When the work began, in seconds on the device's clock. Waits.", NULL},
     {"gpu_end_time", (getter)get_end_time, NULL,
      "When the work ended, in seconds on the device's clock. Waits.", NULL},
     {"gpu_time", (getter)get_time, NULL, "The seconds from start to end. Waits.", NULL},
+    {"_was_empty", (getter)get_was_empty, NULL, NULL, NULL},
     {"_busy_time", (getter)get_busy_time, NULL, NULL, NULL},
     {0},
 };
