@@ -56,6 +56,11 @@ def assert_close(
     ours, theirs = (
         np.asarray(x.numpy() if isinstance(x, Buffer) else x) for x in (actual, expected)
     )
+    for name, value, array in (("actual", actual, ours), ("expected", expected, theirs)):
+        if array.dtype.names:
+            raise TypeError(f"{name} is structured; compare a field at a time, from .numpy()")
+        if value is None:
+            raise TypeError(f"{name} is None; a kernel returns only its pointwise `out` arguments")
     if theirs.ndim > 0 and ours.shape != theirs.shape:
         raise AssertionError(f"the shapes differ: actual {ours.shape}, expected {theirs.shape}")
     theirs = np.broadcast_to(theirs, ours.shape)

@@ -105,3 +105,10 @@ def test_named_devices_replace_the_default_and_must_exist(user_pytest):
     assert "test_device[check] PASSED" in user_pytest(
         "-k", "test_device", MTLCOMPUTE_DEVICE="check"
     )
+
+
+def test_what_is_not_numbers_is_named():
+    with pytest.raises(TypeError, match="actual is None"):
+        assert_close(None, np.nan)
+    with pytest.raises(TypeError, match="expected is structured"):
+        assert_close(np.zeros(2), np.zeros(2, "f4,i4"))
