@@ -276,3 +276,16 @@ def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
     messages = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     for words, message in zip(PAST_A_LIMIT.values(), messages.splitlines(), strict=True):
         assert words in message
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("x[0] = M_PI;", "M_PI_F"),
+        ("float32 y = x[0];", "np.float32"),
+        ("x[0] = ${n};", "template="),
+    ],
+)
+def test_a_name_from_another_language_gets_its_remedy(cpu, statement, advice):
+    with pytest.raises(mc.CompileError, match=f"note: .*{advice}"):
+        cpu.kernel(f"kernel void k(device float *x) {{ {statement} }}")

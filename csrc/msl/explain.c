@@ -205,15 +205,36 @@ static bool same_line(mc_place a, mc_place b) {
     return a.line == b.line && strcmp(a.path, b.path) == 0;
 }
 
-static bool lacks_using_directive(const char *message) {
+// What to do about a name that the compiler does not know, or NULL.
+static const char *advise_on_name(const char *message) {
+    static const struct {
+        const char *name, *advice;
+    } FOREIGN[] = {
+        {"$", "${...} is expanded only by dev.pointwise, when it is given template={...}"},
+        {"M_PI", "MSL calls it M_PI_F"},
+        {"printf", "a kernel cannot print; write the value to a buffer"},
+        {"float32", "MSL calls it float; in defines, pass np.float32 rather than a string"},
+        {"float16", "MSL calls it half; in defines, pass np.float16 rather than a string"},
+    };
     const char *quote = strpbrk(message, "'\"\x98"); // the last byte of a typographic one
     char name[64] = "";
-    for (size_t i = 0; quote && i + 1 < sizeof name && is_word_character(quote[i + 1]); i++) {
+    for (size_t i = 0;
+         quote && i + 1 < sizeof name && (is_word_character(quote[i + 1]) || quote[i + 1] == '$');
+         i++) {
         name[i] = quote[i + 1];
     }
-    return (strstr(message, "not declared in this") || strstr(message, "undeclared") ||
-            strstr(message, "is undefined")) &&
-           mc_is_library_name(name);
+    if (!strstr(message, "not declared in this") && !strstr(message, "undeclared") &&
+        !strstr(message, "is undefined") && !strstr(message, "unknown type name") &&
+        !strstr(message, "does not name a type")) {
+        return NULL;
+    }
+    for (size_t i = 0; i < sizeof FOREIGN / sizeof *FOREIGN; i++) {
+        if (strcmp(name, FOREIGN[i].name) == 0) {
+            return FOREIGN[i].advice;
+        }
+    }
+    return mc_is_library_name(name) ? "Metal's library needs 'using namespace metal;' or 'metal::'"
+                                    : NULL;
 }
 
 // An unknown type among a function's parameters makes g++ and NVRTC take the function for a
@@ -250,9 +271,9 @@ static bool write_error(explainer *e, size_t number, mc_place *shown, size_t sho
                        is_step(related[i]->kind) ? "used from here" : related[i]->message);
         }
     }
-    if (shown_count == 0 && lacks_using_directive(error->message)) {
-        mc_text_add(&e->text,
-                    "\nnote: Metal's library needs 'using namespace metal;' or 'metal::'");
+    const char *advice = shown_count == 0 ? advise_on_name(error->message) : NULL;
+    if (advice) {
+        mc_text_printf(&e->text, "\nnote: %s", advice);
     }
     if (strstr(error->message, "deleted")) {
         mc_text_add(&e->text, "\nnote: overloads that differ only by address space, but have "

@@ -142,9 +142,10 @@ bool mc_refuse(const mc_msl_unit *unit, const mc_refusal *refusal, const char *k
     const mc_stream *stream = &unit->stream;
     const mc_token *token = &stream->tokens.items[refusal->token];
     if (refusal->feature) {
-        return mc_fail_at(stream, token, error,
-                          "kernel '%s' uses %s, which only a Metal device supports", kernel,
-                          refusal->feature);
+        return mc_fail_at(
+            stream, token, error,
+            "kernel '%s' uses %s, which mtlcompute supports on no device; pass data in buffers",
+            kernel, refusal->feature);
     }
     const mc_token *other = &stream->tokens.items[refusal->other];
     return mc_fail_at(stream, token, error,
