@@ -100,10 +100,11 @@ bool mc_msl_reflect(const void *table, size_t size, mc_arena *arena, mc_signatur
         parameter->name = read_name(&d);
         parameter->type = read_type(&d, 0);
         if (d.met_pointer && !d.damaged) {
-            return mc_fail(error, MC_ERROR_COMPILE,
-                           "parameter '%s' holds pointers, so it uses argument buffers, which only "
-                           "a Metal device supports; pass each buffer as a parameter of its own",
-                           parameter->name);
+            return mc_fail(
+                error, MC_ERROR_COMPILE,
+                "parameter '%s' holds pointers, so it uses argument buffers, which "
+                "mtlcompute supports on no device; pass each buffer as a parameter of its own",
+                parameter->name);
         }
     }
     signature->parameters = parameters;
