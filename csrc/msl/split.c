@@ -107,7 +107,7 @@ static void mark_needed(const writer *w, mc_range range) {
 }
 
 static bool is_only_a_formula(const writer *w, const mc_split_step *step) {
-    return declared_by(w, step) && declared_by(w, step)->keeping == MC_KEPT_COMPUTED;
+    return step->kind == MC_STEP_DECLARATION && declared_by(w, step)->keeping == MC_KEPT_COMPUTED;
 }
 
 // Returns whether the loop has anything to do.
@@ -216,7 +216,7 @@ static void write_captures(const writer *w, loop steps) {
 static void write_loop(const writer *w, loop steps) {
     mc_lowering *lowering = w->lowering;
     for (const mc_split_step *step = steps.begin; step < steps.end; step++) {
-        if (declared_by(w, step)) {
+        if (step->kind == MC_STEP_DECLARATION) {
             write_type_and_array(w, declared_by(w, step));
         }
     }
@@ -238,7 +238,7 @@ static void write_loop(const writer *w, loop steps) {
     }
     for (const mc_split_step *step = steps.begin; step < steps.end; step++) {
         const mc_variable *variable = declared_by(w, step);
-        if (!variable) {
+        if (step->kind != MC_STEP_DECLARATION) {
             mc_write_range(lowering, step->tokens);
             continue;
         }
@@ -258,7 +258,7 @@ static void write_group_step(const writer *w, const mc_split_step *step) {
     uint32_t before = lowering->storage_count;
     if (step->kind == MC_STEP_OPEN || step->kind == MC_STEP_CLOSE) {
         mc_put(lowering, step->kind == MC_STEP_OPEN ? "{" : "}");
-    } else if (variable && !variable->is_parameter) {
+    } else if (step->kind == MC_STEP_DECLARATION && !variable->is_parameter) {
         write_declaration(w, variable, false);
     } else if (step->kind == MC_STEP_ONCE &&
                mc_write_storage(lowering, step->tokens.begin, step->tokens.end)) {
@@ -280,7 +280,8 @@ static void write_steps(writer *w) {
     const mc_split_step *step = w->plan.steps.items, *end = step + w->plan.steps.count;
     for (const mc_split_step *other = step; other < end; other++) {
         const mc_variable *variable = declared_by(w, other);
-        w->array_count += variable && variable->keeping == MC_KEPT_PER_THREAD;
+        w->array_count +=
+            other->kind == MC_STEP_DECLARATION && variable->keeping == MC_KEPT_PER_THREAD;
         w->threads_return |= has_return(w, other) && returns_early(w, next_loop(w, other));
     }
     while (step < end) {

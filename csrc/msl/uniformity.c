@@ -114,7 +114,7 @@ static uint32_t list_around(const analysis *a, const mc_variable *variable, uint
         (after != ')' && after != '}' && after != ',')) {
         return 0;
     }
-    for (*number = 0; a->tokens[--at].symbol != ';' && a->tokens[at].partner < end;) {
+    for (*number = 0, at--; a->tokens[at].symbol != ';' && a->tokens[at].partner < end; at--) {
         *number += a->tokens[at].symbol == ',';
         at = a->tokens[at].partner ? a->tokens[at].partner : at;
     }

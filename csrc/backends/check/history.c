@@ -84,8 +84,8 @@ static void start_afresh(mc_history *history) {
         }
     }
     if (history->runs.size > 0) {
-        run *first = (run *)history->runs.data,
-            *last = first + history->runs.size / sizeof(run) - 1;
+        run *first = (run *)history->runs.data;
+        const run *last = (run *)(history->runs.data + history->runs.size) - 1;
         *first = (run){last->command, last->first_group + last->count - 1, 1, 1};
         history->runs.size = sizeof(run);
     }

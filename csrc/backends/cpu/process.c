@@ -20,7 +20,12 @@
 #define environ (*_NSGetEnviron())
 #endif
 
-enum { DEFAULT_LIMIT_SECONDS = 120, POLL_MILLISECONDS = 50, MAX_OUTPUT_BYTES = 1 << 20 };
+enum {
+    DEFAULT_LIMIT_SECONDS = 120,
+    POLL_MILLISECONDS = 50,
+    EAGER_POLLS = 256,
+    MAX_OUTPUT_BYTES = 1 << 20
+};
 
 static double time_limit(void) {
     const char *text = getenv("MTLCOMPUTE_COMPILE_TIMEOUT");
@@ -120,7 +125,7 @@ static bool supervise(pid_t child, int descriptor, mc_text *output, bool *succee
     for (int closed_polls = 0;;) {
         // The end of the output nearly always means that the process is about to end, but a fork
         // elsewhere may hold the pipe open, and a wrapper may close it early.
-        int pause = watched.fd >= 0 ? POLL_MILLISECONDS : MC_MIN(closed_polls++ / 64, 1);
+        int pause = watched.fd >= 0 ? POLL_MILLISECONDS : ++closed_polls > EAGER_POLLS;
         if (poll(&watched, 1, pause) > 0) {
             watched.fd = read_some(descriptor, output) ? descriptor : -1;
         } else if (reap(child, WNOHANG, succeeded)) {

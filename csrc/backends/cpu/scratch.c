@@ -78,10 +78,11 @@ bool mc_scratch_make(mc_scratch *scratch, const char *name, const mc_text *conte
 
 void mc_scratch_remove(mc_scratch *scratch) {
     DIR *directory = opendir(scratch->directory);
-    for (const struct dirent *file; directory && (file = readdir(directory));) {
-        (void)unlinkat(dirfd(directory), file->d_name, 0);
-    }
     if (directory) {
+        int descriptor = dirfd(directory);
+        for (const struct dirent *file; descriptor >= 0 && (file = readdir(directory));) {
+            (void)unlinkat(descriptor, file->d_name, 0);
+        }
         closedir(directory);
     }
     (void)rmdir(scratch->directory);

@@ -28,15 +28,15 @@ static bool find_program(const char *name, char path[PATH_MAX], struct stat *sta
         return snprintf(path, PATH_MAX, "%s", name) < PATH_MAX && is_program(path, status);
     }
     const char *list = getenv("PATH");
-    for (list = list ? list : "/usr/local/bin:/usr/bin:/bin"; *list; list += *list == ':') {
-        int length = (int)strcspn(list, ":");
-        if (length > 0 && snprintf(path, PATH_MAX, "%.*s/%s", length, list, name) < PATH_MAX &&
-            is_program(path, status)) {
-            return true;
-        }
-        list += length;
+    char *copy = mc_strdup(list ? list : "/usr/local/bin:/usr/bin:/bin"), *rest = NULL;
+    const char *directory = strtok_r(copy, ":", &rest);
+    while (directory && (snprintf(path, PATH_MAX, "%s/%s", directory, name) >= PATH_MAX ||
+                         !is_program(path, status))) {
+        directory = strtok_r(NULL, ":", &rest);
     }
-    return false;
+    bool found = directory != NULL;
+    free(copy);
+    return found;
 }
 
 // At white space outside quotes, in place. Nothing is expanded.
@@ -112,7 +112,7 @@ static bool find_usual(mc_toolchain *toolchain, mc_error *error) {
 bool mc_toolchain_find(mc_toolchain *toolchain, mc_error *error) {
     memset(toolchain, 0, sizeof *toolchain);
     const char *setting = getenv("CXX");
-    bool is_set = setting && setting[strspn(setting, " \t\n\v\f\r")] != '\0';
+    bool is_set = setting && strspn(setting, " \t\n\v\f\r") < strlen(setting);
     bool found = is_set ? find_chosen(toolchain, setting, error) : find_usual(toolchain, error);
     if (found) {
         identify(toolchain);

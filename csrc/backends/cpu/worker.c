@@ -45,6 +45,8 @@ static pthread_key_t worker_key;
 #define FRAME_POINTER(context) (context)->uc_mcontext.regs[29]
 #endif
 
+#define SET_REGISTER(place, pointer) ((place) = (__typeof__(place))(pointer))
+
 // Only under AddressSanitizer, which must be told to forget the frames that a task abandons.
 #ifdef __linux__
 __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t size);
@@ -134,9 +136,9 @@ static void handle(int number, siginfo_t *info, void *untyped_context) {
     } else if (number != SIGURG || (worker->may_stop && is_cancelled(worker))) {
         worker->may_stop = false;
         worker->fault = diagnose(worker, number, info, STACK_POINTER(context));
-        PROGRAM_COUNTER(context) = (uintptr_t)worker->home.resume;
-        STACK_POINTER(context) = (uintptr_t)worker->home.stack;
-        FRAME_POINTER(context) = (uintptr_t)worker->home.frame;
+        SET_REGISTER(PROGRAM_COUNTER(context), worker->home.resume);
+        SET_REGISTER(STACK_POINTER(context), worker->home.stack);
+        SET_REGISTER(FRAME_POINTER(context), worker->home.frame);
     }
 }
 
