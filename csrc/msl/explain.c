@@ -132,11 +132,7 @@ static void write_plainly(mc_text *text, const char *message) {
     static const char *const spellings[][2] = {
         {"msl::", ""},
         {"mc::", ""},
-        {"value::float16<mc::value::half_format>", "half"},
-        {"value::float16<mc::value::bfloat_format>", "bfloat"},
         {"value::", ""},
-        {"float16<mc::value::half_format>", "half"},
-        {"float16<mc::value::bfloat_format>", "bfloat"},
         {"float16<half_format>", "half"},
         {"float16<bfloat_format>", "bfloat"},
         {", false>", ">"},
@@ -174,7 +170,11 @@ static void write_line(explainer *e, mc_place place, const char *severity, const
         place.column = 0;
     }
     mc_text plain = {0};
-    write_plainly(&plain, message);
+    mc_text unqualified = {0};
+    // Compilers qualify names in many ways, so types are recognised once the namespaces are gone.
+    write_plainly(&unqualified, message);
+    write_plainly(&plain, mc_text_string(&unqualified));
+    mc_text_free(&unqualified);
     mc_text_add(&e->text, e->text.size ? "\n" : "");
     mc_write_diagnostic(&e->text, e->source, place, severity, mc_text_string(&plain));
     mc_text_free(&plain);
