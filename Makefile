@@ -17,11 +17,11 @@ demo: build
 	$(PYTHON) examples/demo.py
 
 test: build $(VENV)/group-test
-	$(PYTEST)
+	$(PYTEST) $(TESTS)
 
 # The tests that take a device, on the device that finds bugs and with the other compiler.
 test-check: build $(VENV)/group-test
-	$(PYTEST) --mtl-device check -m on_device
+	$(PYTEST) --mtl-device check -m on_device $(TESTS)
 
 test-clang: build $(VENV)/group-test
 	CXX=clang++ $(PYTEST) --mtl-device cpu -m on_device $(TESTS)
@@ -50,4 +50,4 @@ $(VENV)/group-%: pyproject.toml | $(PYTHON)
 	$(PIP) install --group $*
 	touch $@
 
--include $(wildcard .ci/*.mk [!b]*/*.mk tests/*/*.mk)
+include $(wildcard $(addsuffix /*.mk,.ci conformance examples notebooks tests/*))

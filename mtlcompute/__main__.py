@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -123,4 +124,7 @@ def _main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    # An error may quote source that the terminal's encoding cannot show.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(_main())

@@ -39,6 +39,16 @@ def test_compile_reports_each_kernel(file, capsys, target):
     assert capsys.readouterr().out == "ok good\n"
 
 
+def test_an_error_is_printed_in_any_locale(tmp_path, run_python):
+    (tmp_path / "k.metal").write_text("#error caf\u00e9", encoding="utf-8")
+    program = """
+        import runpy, sys
+        sys.argv[1:] = ["compile", "k.metal", "--target", "cpu"]
+        runpy.run_module("mtlcompute", run_name="__main__")
+    """
+    assert "caf\\xe9" in run_python(program, check=False, PYTHONIOENCODING="ascii").stdout
+
+
 def test_compile_explains_what_it_cannot_do(file, capsys):
     assert _main(["compile", file[0], "--target", "cpu"]) == 1
     assert "size.h" in capsys.readouterr().out
