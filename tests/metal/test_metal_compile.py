@@ -39,7 +39,8 @@ def test_text_without_includes_is_sent_unchanged(metal):
     source = "#include <metal_stdlib>\n#if 1\nkernel void k() {} // µ\n#endif\n"
     metal.compile(source, fast_math=False, defines={"N": 3})
     assert double.last_compilation() == (
-        f'// version 3.2, math mode 0, functions 1\n#define N 3\n\n#line 1 "<source>"\n{source}'
+        "// version 3.2, math mode 0, functions 1\n"
+        f'#include <metal_stdlib>\n#define N 3\n\n#line 1 "<source>"\n{source}'
     )
 
 

@@ -401,6 +401,8 @@ static bool copy_file(flattener *self, reader *at) {
 }
 
 bool mc_metal_flatten(mc_source *source, mc_text *text, mc_error *error) {
+    // Apple's headers use names such as T and N, which a define must not replace.
+    mc_text_add(text, source->define_count > 0 ? "#include <metal_stdlib>\n" : "");
     for (size_t i = 0; i < source->define_count; i++) {
         mc_text_printf(text, "#define %s %s\n", source->defines[i].name, source->defines[i].value);
     }
