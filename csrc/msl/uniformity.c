@@ -148,10 +148,17 @@ static bool is_mutable_reference(const mc_token *tokens, mc_range parameter) {
     return false;
 }
 
+// Of the user's function or class that it is an argument of; NULL for a method's or a library's.
+static const mc_name *callee_declarations(const analysis *a, const mc_variable *variable,
+                                          uint32_t at, uint32_t *number) {
+    uint32_t open = list_around(a, variable, at, number);
+    return open ? mc_spelling_of(a->stream, callee_of(a, open))->names : NULL;
+}
+
 // Some overload of the function that it is passed to could change it.
 static bool is_output_at(const analysis *a, const mc_variable *variable, uint32_t at) {
-    uint32_t number, open = list_around(a, variable, at, &number);
-    const mc_name *name = open ? mc_spelling_of(a->stream, callee_of(a, open))->names : NULL;
+    uint32_t number = 0;
+    const mc_name *name = callee_declarations(a, variable, at, &number);
     for (; name; name = name->next) {
         uint32_t parameters = a->declarations[name->declaration].at.parameters, count = 0;
         for (mc_range item = {0}; parameters && mc_next_item(a->tokens, parameters, &item);) {
@@ -212,21 +219,25 @@ static bool has_members(const analysis *a, const mc_variable *variable) {
 }
 
 static void note_uses(const analysis *a, mc_variable *variable) {
-    bool escapes = false;
+    bool escapes = false, is_lent_unseen = false;
     for (uint32_t at = variable->declarator.end; at < variable->scope_end; at++) {
         if (!variable->is_reference && names(a, at, variable)) {
             variable->is_assigned |= !variable->is_constant && is_assigned_at(a, variable, at);
-            variable->is_lent |= is_lent_at(a, variable, at);
+            bool is_lent = is_lent_at(a, variable, at);
+            variable->is_lent |= is_lent;
+            is_lent_unseen |= is_lent && !callee_declarations(a, variable, at, &(uint32_t){0});
             escapes |= escapes_at(a, variable, at) || is_output_at(a, variable, at);
         }
     }
     // An array among an object's members turns into a pointer with no sign of it.
     escapes |= a->has_private_pointers && has_users_type(a, variable) && !variable->is_pointer &&
                !variable->is_reference && !variable->is_parameter && has_members(a, variable);
-    // What starts from nothing in particular and is handed to a function is there to be changed.
+    // A variable that starts blank and is handed on unseen is there to be changed, unless the
+    // kernel does that itself, as with a loop's counter.
     bool is_blank = !variable->is_parameter && !names_a_variable(a, variable->initializer, false);
     bool is_mutable = !variable->is_constant && !variable->is_reference;
-    bool is_scratch = is_mutable && (variable->is_array || (is_blank && variable->is_lent));
+    bool is_scratch = is_mutable && (variable->is_array ||
+                                     (is_blank && is_lent_unseen && !variable->is_assigned));
     variable->is_lent |= escapes;
     if (is_scratch || (escapes && (is_mutable || !is_blank))) {
         variable->keeping = MC_KEPT_PER_THREAD;
