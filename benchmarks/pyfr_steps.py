@@ -14,7 +14,7 @@ import numpy as np
 import mtlcompute.pyfr
 from benchmarks.harness import Report, Timer, in_turns
 
-TAYLOR_GREEN_CELLS = 40
+TAYLOR_GREEN_CELLS = 28  # PyFR takes most of a millisecond to set up each element
 TAYLOR_GREEN = """
 [backend]
 precision = single

@@ -10,7 +10,9 @@ from pyfr.backends.metal.packing import MetalPackingKernels
 from pyfr.backends.metal.provider import MetalKernel, MetalPointwiseKernelProvider
 
 from mtlcompute._core import Buffer
-from mtlcompute.pyfr._queue import Encoder, Program
+from mtlcompute._devices import traits
+from mtlcompute.pyfr._generator import CpuGenerator
+from mtlcompute.pyfr._queue import Encoder, Program, Size
 
 _REDUCTION_GROUP = 128
 
@@ -34,7 +36,22 @@ class _Builder:
 
 
 class Pointwise(_Builder, MetalPointwiseKernelProvider):
-    pass
+    def __init__(self, backend: Any) -> None:
+        super().__init__(backend)
+        self._is_for_cpu = traits(backend.device).serial_threads
+        if self._is_for_cpu:
+            self.kernel_generator_cls = CpuGenerator
+
+    def _instantiate_kernel(self, dims: Sequence[int], fun: Program, *arguments: Any) -> Any:
+        if not self._is_for_cpu or len(dims) == 1:
+            return super()._instantiate_kernel(dims, fun, *arguments)
+        points, elements = dims
+        grid = -(-elements // self.backend.soasz), points, 1
+
+        def on_our_grid(encoder: Encoder, _grid: Size, _group: Size, *values: Any) -> None:
+            fun(encoder, grid, (4, 1, 1), *values)
+
+        return super()._instantiate_kernel(dims, on_our_grid, *arguments)
 
 
 class _Reduction(MetalKernel):

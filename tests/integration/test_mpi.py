@@ -24,7 +24,7 @@ def halos(request, dev):
     return request.param
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.long)])
 def test_heat_is_the_same_on_several_ranks(dev, tmp_path, halos, ranks):
     alone, time = heat.solve(dev, 16, 0.03)
     steps = round(time * 16**2 / heat.DIFFUSION_NUMBER)

@@ -56,17 +56,17 @@ def test_navier_stokes_with_walls_and_adaptive_steps(dev, tmp_path, ndim):
 
 
 def test_navier_stokes_on_hexahedra(dev, tmp_path):
-    cells = (3, 4, 3)
+    cells = (3, 8, 3)
     mesh = tmp_path / "box.pyfrm"
     vortex.write_mesh(
-        mesh, [vortex.box(cells)], vortex.box_faces(cells), lambda ijk: ijk * np.pi / 2
+        mesh, [vortex.box(cells)], vortex.box_faces(cells), lambda ijk: ijk * np.pi / 4
     )
-    fixed = {"scheme": "rk4", "controller": "none", "dt": 0.02, "tend": 1}
-    changes = {"solver": {"order": 4}, "solver-time-integrator": fixed}
+    fixed = {"scheme": "rk4", "controller": "none", "dt": 0.004}
+    changes = {"solver-time-integrator": fixed}
     solver = cases.solve(mesh, cases.SHEAR_WAVE, changes, on(dev, **DENSE))
     points, state = cases.points_and_state(solver)
-    assert cases.shear_wave_error(points, state[1] / state[0], 1) < 0.01
-    weights = np.polynomial.legendre.leggauss(5)[1] / 2
+    assert cases.shear_wave_error(points, state[1] / state[0], 0.5) < 0.01
+    weights = np.polynomial.legendre.leggauss(4)[1] / 2
     cubature = np.einsum("i,j,k->ijk", weights, weights, weights).ravel()
     means = np.einsum("p,pve->v", cubature, solver.soln[0]) / np.prod(cells)
     np.testing.assert_allclose(means, [1, 0, 0, 0, 2.5 + cases.SHEAR**2 / 4], atol=5e-6)
@@ -167,7 +167,7 @@ FEATURES = {
     "large-indices": {"backend": {"memory-model": "large"}},
     "anti-aliasing": {"solver": {"anti-alias": "flux"}, **QUADRATURE},
     "filter": {"soln-filter": {"nsteps": 5, "alpha": 1e-3, "order": 16, "cutoff": 2}},
-    "source-terms": {"solver-plugin-source": {"rho": 0, "rhou": 0, "rhov": "1e-6*t*u", "E": 0}},
+    "source-terms": {"solver-plugin-source": {"rho": 0, "rhou": 0, "rhov": "1e-6*t*rhou", "E": 0}},
     "entropy-filter": {
         "solver": {"shock-capturing": "entropy-filter"},
         "solver-entropy-filter": {"e-tol": 1e-3},
