@@ -16,7 +16,7 @@ class _Stored(base.MatrixBase):
         self.flat = basedata.view(np.uint8)[offset : offset + self.nbytes].view(self.dtype)
         self.data = self.flat, 0
         # PyFR takes a matrix without this attribute to be allocated.
-        if (initial := vars(self).pop("_initval")) is not None:
+        if (initial := self.__dict__.pop("_initval")) is not None:
             self._set(initial)
 
     @property

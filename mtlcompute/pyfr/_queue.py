@@ -11,7 +11,8 @@ A PyFR kernel describes itself to the command buffer that its `run` is given. He
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from mtlcompute._core import Device, Graph, Kernel, Param
 
@@ -23,7 +24,8 @@ _MAX_PENDING = 256  # keeps the device busy when waits are far apart
 _MAX_GRAPHS = 256
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True)
+class Program:
     """One MSL kernel, and which of its arguments are floating-point scalars."""
 
     kernel: Callable[[], Kernel]
