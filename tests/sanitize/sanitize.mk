@@ -2,8 +2,8 @@
 
 SANITIZE_BUILD := build/sanitize
 SANITIZE_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-# Faults in kernels are ours to handle. Leaks are checked by the plugin and not at exit, because the
-# compilers that we start inherit these options. Stacks of two frames let the suppressions excuse
+# Faults in kernels are ours to handle. Leaks are checked by the plugin, since a worker's exit status
+# goes unseen. Stacks of two frames let the suppressions excuse
 # what Python itself allocates, without excusing all that runs under it.
 SANITIZE_ENVIRONMENT = LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=handle_segv=0:handle_sigbus=0:handle_sigfpe=0:handle_sigill=0:use_sigaltstack=0:allocator_may_return_null=1:leak_check_at_exit=0:malloc_context_size=2:intercept_tls_get_addr=0 \
