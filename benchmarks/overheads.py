@@ -92,9 +92,11 @@ def run_launches(report: Report, dev: mc.Device, cupy: Any) -> None:
 
 @contextlib.contextmanager
 def cold_caches() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as directory:
-        with mock.patch.dict(os.environ, MTLCOMPUTE_CACHE_DIR=directory, CUPY_CACHE_DIR=directory):
-            yield Path(directory)
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        mock.patch.dict(os.environ, MTLCOMPUTE_CACHE_DIR=directory, CUPY_CACHE_DIR=directory),
+    ):
+        yield Path(directory)
 
 
 def first_call(evaluate: Callable[[str, np.ndarray], np.ndarray]) -> Timer:

@@ -82,7 +82,8 @@ class Solver:
             "for (int k = 0; k < 4; k++) ghost[k] = cell[k];",
         )
         tick = dev.pointwise(
-            "scalar float cfl, scalar float h, in float fastest, inout float left, out float dt_over_h",
+            "scalar float cfl, scalar float h, in float fastest, "
+            "inout float left, out float dt_over_h",
             "const float dt = min(cfl * h / fastest, left); left -= dt; dt_over_h = dt / h;",
         )
 

@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable
 from importlib import metadata
+from typing import Literal
 
 import numpy as np
 
@@ -139,7 +140,7 @@ def _indirect_graphs(dev: mc.Device) -> None:
     _graphs(dev, indirect=True)
 
 
-def _matmul(dev: mc.Device, provider: str = "msl") -> None:
+def _matmul(dev: mc.Device, provider: Literal["msl", "vendor"] = "msl") -> None:
     for dtype, tolerance in (("float32", 1e-4), ("float16", 1e-2)):
         a, b = _random(67, 131).astype(dtype), _random(45, 131).astype(dtype)
         out = dev.full((67, 45), np.nan, dtype=dtype)

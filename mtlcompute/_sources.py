@@ -47,7 +47,7 @@ def _encode(text: str) -> bytes:
 
 def working_directory() -> bytes:
     try:
-        return os.getcwdb()
+        return os.fsencode(Path.cwd())
     except OSError:  # it has been deleted
         return b"."
 

@@ -15,7 +15,9 @@ def xy(dev):
 def note(dev):
     return dev.kernel("""
         struct Entry { uint slot; float value; };
-        kernel void note(device float *log, constant Entry &entry) { log[entry.slot] = entry.value; }
+        kernel void note(device float *log, constant Entry &entry) {
+            log[entry.slot] = entry.value;
+        }
     """)
 
 
