@@ -31,7 +31,7 @@ order = 3
 [solver-time-integrator]
 scheme = rk4
 controller = none
-dt = 0.0005
+dt = 0.0012
 tend = 20
 
 [solver-interfaces]
@@ -50,7 +50,7 @@ rho = 1
 u = sin(x) * cos(y) * cos(z)
 v = -cos(x) * sin(y) * cos(z)
 w = 0
-p = 70 + (cos(2*x) + cos(2*y)) * (cos(2*z) + 2) / 16
+p = 8 + (cos(2*x) + cos(2*y)) * (cos(2*z) + 2) / 16
 """
 
 
