@@ -16,6 +16,7 @@ from pyfr.backends.base import BaseKernelProvider, NotSuitableError
 from mtlcompute import ops
 from mtlcompute._core import Buffer
 from mtlcompute._devices import traits
+from mtlcompute.pyfr import _cpu
 from mtlcompute.pyfr._providers import Work
 from mtlcompute.pyfr._queue import Launcher, Program, Size
 
@@ -110,14 +111,13 @@ class Unrolled(BaseKernelProvider):
         )
         name = f"gimmik_{a.nrow}x{a.ncol}"
         offers = generator.kernels(a.dtype, kname=name, max_nnz=self._max_nonzeros)
-        count = self._max_variants
         if traits(self.backend.device).serial_threads:
-            # The first two become one vectorised loop. The rest share work within a threadgroup.
-            count = min(count, 2)
+            # The first two need no barrier. The rest share work within a threadgroup.
+            offers = itertools.starmap(_cpu.loop_in_product, itertools.islice(offers, 2))
         build = self.backend.compiler.build
         return [
             _Variant(Program(build(name, source).result, ()), meta["grid"], meta["threadgroup"])
-            for source, meta in itertools.islice(offers, count)
+            for source, meta in itertools.islice(offers, self._max_variants)
         ]
 
     def _fastest(self, variants: list[_Variant], b: Any, out: Any) -> tuple[_Variant, float]:

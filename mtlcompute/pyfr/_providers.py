@@ -11,7 +11,7 @@ from pyfr.backends.metal.provider import MetalKernel, MetalPointwiseKernelProvid
 
 from mtlcompute._core import Buffer
 from mtlcompute._devices import traits
-from mtlcompute.pyfr._generator import CpuGenerator
+from mtlcompute.pyfr import _cpu
 from mtlcompute.pyfr._queue import Encoder, Program, Size
 
 _REDUCTION_GROUP = 128
@@ -28,10 +28,9 @@ class Work(MetalKernel):
 class _Builder:
     backend: Any
 
-    def _build_kernel(
-        self, name: str, src: str, argtypes: Sequence[Any], argn: object = ()
-    ) -> Program:
-        scalars = tuple(slot for slot, kind in enumerate(argtypes) if kind == np.float32)
+    def _build_kernel(self, name: str, src: str, *types: Any) -> Any:
+        """PyFR passes the arguments' types, and sometimes their names."""
+        scalars = tuple(slot for slot, kind in enumerate(types[0]) if kind == np.float32)
         return Program(self.backend.compiler.build(name, src).result, scalars)
 
 
@@ -40,7 +39,7 @@ class Pointwise(_Builder, MetalPointwiseKernelProvider):
         super().__init__(backend)
         self._is_for_cpu = traits(backend.device).serial_threads
         if self._is_for_cpu:
-            self.kernel_generator_cls = CpuGenerator
+            self.kernel_generator_cls = _cpu.Generator
 
     def _instantiate_kernel(self, dims: Sequence[int], fun: Program, *arguments: Any) -> Any:
         if not self._is_for_cpu or len(dims) == 1:
@@ -49,7 +48,7 @@ class Pointwise(_Builder, MetalPointwiseKernelProvider):
         grid = -(-elements // self.backend.soasz), points, 1
 
         def on_our_grid(encoder: Encoder, _grid: Size, _group: Size, *values: Any) -> None:
-            fun(encoder, grid, (4, 1, 1), *values)
+            fun(encoder, grid, _cpu.GROUP, *values)
 
         return super()._instantiate_kernel(dims, on_our_grid, *arguments)
 
@@ -92,6 +91,16 @@ def _require_alike(*matrices: Any) -> None:
 
 
 class Vectors(_Builder, MetalBlasExtKernels):
+    def _build_kernel(self, name: str, src: str, *types: Any) -> Any:
+        if name != "axnpby" or not traits(self.backend.device).serial_threads:
+            return super()._build_kernel(name, src, *types)
+        program = super()._build_kernel(name, _cpu.loop_in_axnpby(src), *types)
+
+        def on_our_grid(encoder: Encoder, grid: Size, _group: Size, *values: Any) -> None:
+            program(encoder, (-(-grid[0] // self.backend.soasz), *grid[1:]), _cpu.GROUP, *values)
+
+        return on_our_grid
+
     def copy(self, dst: Any, src: Any) -> Work:
         _require_alike(dst, src)
 
