@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).parent
 BUILD = HERE.parents[1] / "build" / "metal"
+PATIENCE = 60  # seconds
 
 _library = ctypes.CDLL(os.environ["_MTLCOMPUTE_METAL_DOUBLE"])
 
@@ -62,10 +65,16 @@ def last_compilation():
 def setting(name, value=1):
     """Sets one of the `knobs` of double/double.h for a block."""
     _call("set", name, value)
+    start = time.monotonic()
+    # A block that waits for the paused GPU must fail, not hang.
+    rescue = threading.Timer(PATIENCE, _call, ("set", "paused", 0))
+    rescue.start()
     try:
         yield
     finally:
+        rescue.cancel()
         _call("set", name, 0)
+    assert name != "paused" or time.monotonic() - start < PATIENCE, "waited for a paused GPU"
 
 
 @contextmanager

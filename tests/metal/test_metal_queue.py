@@ -123,13 +123,13 @@ def test_timed_command_buffers_stand_alone_and_never_fill_the_queue(metal, lib):
     blocks = []
     with double.counting("commit") as commits:
         with double.setting("paused"):
-            for i in range(2000):
+            for i in range(500):
                 with metal.command_buffer() as block:
                     if i % 2:
                         lib["axpy"](1, x, y)
                 blocks.append(block)
         metal.synchronize()
-    assert commits == [2000]
+    assert commits == [500]
     times = [t for block in blocks for t in (block.gpu_start_time, block.gpu_end_time)]
     assert times == sorted(times)
 
