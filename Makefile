@@ -42,7 +42,7 @@ $(PYTHON):
 	$(PIP) install --upgrade 'pip>=25.1'
 
 $(VENV)/installed: $(EXTENSION_SOURCES) pyproject.toml setup.py | $(PYTHON)
-	$(PIP) install --editable .
+	$(PIP) install --editable . --config-settings editable_mode=compat
 	touch $@
 
 # The dependency groups of pyproject.toml.
