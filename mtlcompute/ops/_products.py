@@ -1,5 +1,6 @@
 """The ways in which our own kernels make a matrix product, and which of them suit a device."""
 
+import abc
 import functools
 import math
 import struct
@@ -118,7 +119,7 @@ class Launch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OwnKernel:
+class OwnKernel(abc.ABC):
     """A kernel that makes a block of up to `rows` by `columns` in each threadgroup."""
 
     rows: int
@@ -128,13 +129,15 @@ class OwnKernel:
         """The rows and columns that a threadgroup is given, of a result of this shape."""
         return self.rows, self.columns
 
+    @abc.abstractmethod
     def prepare(
         self, device: Device, dtype: np.dtype[Any], out: np.dtype[Any], a: Layout, b: Layout
     ) -> Launch:
-        raise NotImplementedError
+        """The variant of the kernel for these operands."""
 
+    @abc.abstractmethod
     def groups_to_fill(self, device: Device) -> int:
-        raise NotImplementedError
+        """How many threadgroups keep the whole device busy."""
 
     def __call__(self, product: Product) -> None:
         device, dtype = product.c.device, product.c.dtype
