@@ -1,5 +1,6 @@
 import dataclasses
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,11 @@ def pytest_addoption(parser):
         help="without an NVIDIA GPU, still compile each test's kernels for one",
     )
     parser.addoption("--real-weights", action="store_true", help="download a model, and test it")
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, which child processes would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_itemcollected(item):
