@@ -41,8 +41,12 @@ KEYWORDS = {
 }
 # MSL before 4.0 is C++14, in which clang lets most of C++17 pass with a warning. Not these.
 NEEDS_CXX17 = re.compile(r"class template argument deduction|non-type template parameters|lambda")
-# Only `this` can be generic without a complaint from us, and in MSL it points to thread memory.
-THIS_AS_THREAD = re.compile(r"type '(const )?__private .* type '(const )?__generic ")
+NOT_IN_MSL = re.compile(
+    # Only `this` can be generic without a complaint from us, and in MSL it is in thread memory.
+    r"type '(?:const )?__private .* type '(?:const )?__generic "
+    # The two arms of ?: may lie in different spaces. The stub's vectors are classes; Apple's not.
+    r"|operand types \('(?:const |__\w+ )*(vec<\.\.\.>)' and '(?:const |__\w+ )*\1'\)"
+)
 FORBIDDEN = {
     "LambdaExpr": "MSL before 3.2 has no lambdas",
     "GotoStmt": "MSL has no goto",
@@ -182,7 +186,7 @@ class Linter:
             if " error: " in line or (" warning: " in line and NEEDS_CXX17.search(line))
         ]
         assert problems or compiled.returncode == 0, compiled.stderr
-        problems = [line for line in problems if not THIS_AS_THREAD.search(line)]
+        problems = [line for line in problems if not NOT_IN_MSL.search(line)]
         problems += _search_tree(json.loads(compiled.stdout), text)
         problems += _search_text(preprocessed.stdout)
         return list(dict.fromkeys(problems))

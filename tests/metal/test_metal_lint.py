@@ -31,6 +31,7 @@ kernel void k(device Pair *p [[buffer(0)]], constant uint4 &n, device atomic_uin
         local[0][1] = T(tile[0] + last);
         y[0] = local[0][1];
     }
+    q.a = flag ? p[1].a : float4(float2(1)[at.y]);
     auto &first = p[0].a;
     simdgroup_float8x8 m(0);
     simdgroup_load(m, tile, N);
@@ -59,6 +60,7 @@ MISTAKES = [
     ("", "x[0] = simd_sum(ulong(1));", "ambiguous"),
     ("", "bfloat b = x[0];", "no viable conversion"),
     ("", "float4 v = half4(1);", "no viable conversion"),
+    ("", "float4 v = c ? *(device float4 *)x : half4(1);", "incompatible operand"),
     ("", "float4 v = float4(1, 2, 3);", "no matching constructor"),
     ("", "x[0] = as_type<half>(1.0f);", "no matching function"),
     ("", "double d = 1;", "double"),

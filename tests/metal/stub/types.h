@@ -113,11 +113,12 @@ struct alignas(Packed ? sizeof(T) : sizeof(T) * (N == 3 ? 4 : N)) vec : __lanes<
                           int> = 0>
     vec(A, B, R...);
     void operator=(const __constant vec &);
-    __private T &operator[](int) __private;
-    __global T &operator[](int) __global;
-    __local T &operator[](int) __local;
-    T operator[](int) const;
-    T operator[](int) const __constant;
+    __private T &operator[](int) __private &;
+    __global T &operator[](int) __global &;
+    __local T &operator[](int) __local &;
+    T operator[](int) const &;
+    T operator[](int) const __constant &;
+    T operator[](int) __private &&;
     vec<T, 2> __get2() const, __get2() const __constant;
     vec<T, 3> __get3() const, __get3() const __constant;
     vec<T, 4> __get4() const, __get4() const __constant;
@@ -136,11 +137,12 @@ template <class T, int N> using packed_vec = vec<T, N, true>;
 
 template <class T, size_t N> struct array {
     T __elems[N];
-    __private T &operator[](size_t) __private;
-    __global T &operator[](size_t) __global;
-    __local T &operator[](size_t) __local;
-    T operator[](size_t) const;
-    T operator[](size_t) const __constant;
+    __private T &operator[](size_t) __private &;
+    __global T &operator[](size_t) __global &;
+    __local T &operator[](size_t) __local &;
+    T operator[](size_t) const &;
+    T operator[](size_t) const __constant &;
+    T operator[](size_t) __private &&;
 };
 
 template <class T> struct atomic {
