@@ -33,7 +33,8 @@ template <class T, int Columns, int Rows = Columns> struct matrix {
     }
 
     // From scalars, column after column.
-    template <class... S, mc::when<sizeof...(S) == Columns * Rows && (mc::is_scalar<S> && ...)> = 0>
+    template <class... S,
+              mc::when<int(sizeof...(S)) == Columns * Rows && (mc::is_scalar<S> && ...)> = 0>
     __MC_INLINE constexpr matrix(S... scalars) : matrix(0) {
         const T flat[] = {T(scalars)...};
         for (int i = 0; i < Columns * Rows; i++)

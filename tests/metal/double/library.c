@@ -287,7 +287,7 @@ id new_library(UNUSED device *self, UNUSED SEL selector, id source, id object, i
                    chosen->version > 0x30000 ? ""
                                              : "#undef __HAVE_BFLOAT__\n#define bfloat bfloat_\n",
                    string_text(source));
-    mc_source whole = {.main = {"program_source", text.data, text.size},
+    mc_source whole = {.main = {"program_source", text.data, text.size, NULL},
                        .fast_math = chosen->math_mode > 1,
                        .internal = true};
     library *made = make(&MTLLibrary);
