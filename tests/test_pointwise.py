@@ -286,6 +286,24 @@ def test_source_is_a_kernel_that_compiles(dev, subtract):
     assert list(dev.compile(source)) == ["pointwise_points"]
 
 
+def test_large_outputs_at_any_length_and_alignment(dev, rng):
+    if dev.backend not in ("cpu", "cuda"):
+        pytest.skip("needs 32 MiB buffers at full speed")
+    kernel = dev.pointwise(
+        "in T x, in half h, out T y[2], out long z", "y[0] = x + h; y[1] = -x; z = x;"
+    )
+    size = (1 << 23) + 48
+    x, h = rng.integers(-99, 99, (2, size), "i1")
+    arrays = dev.array(x, "f4"), dev.array(h, "f2"), dev.empty((2, size)), dev.empty(size, "i8")
+    for points in (np.s_[:-11], np.s_[1:]):
+        arrays[2][...] = arrays[3][...] = 777
+        kernel(*(array[..., points] for array in arrays))
+        expected = np.full((3, size), 777, "i2")
+        expected[:, points] = np.stack([x.astype("i2") + h, -x, x])[:, points]
+        assert (arrays[2].numpy() == expected[:2]).all()
+        assert (arrays[3].numpy() == expected[2]).all()
+
+
 def test_indexing_goes_past_2_to_the_31(dev):
     size = (1 << 31) + 1000
     if dev.backend not in ("cpu", "cuda") or dev.memory().total < 4 * size:

@@ -6,7 +6,7 @@
 
 #include "core/backend.h"
 
-enum { STAGED_POINTS = 128 };
+enum { STAGED_POINTS = 128, STREAMED_POINTS = 64, PREFETCH_BYTES = 2048 };
 
 // One parameter of mc_run, or the argument for it.
 static void emit_run_name(mc_emitter *e, bool declare, const char *space, const char *type,
@@ -104,10 +104,36 @@ static void emit_staging(mc_emitter *e, int points, bool store) {
     }
 }
 
+// Streamed outputs are gathered in whole cache lines. With the stores out of the way, the loop
+// waits on its loads, so those are fetched ahead.
+static void emit_streaming(mc_emitter *e, bool store) {
+    for (size_t i = 0; i < e->count; i++) {
+        const mc_declaration *argument = &e->arguments[i];
+        const mc_operand_form *form = &e->form->operands[i];
+        int size = mc_scalars[form->stored].size;
+        for (size_t c = 0; form->step == MC_STEP_UNIT && c < argument->component_count; c++) {
+            if (form->streamed && store) {
+                mc_emit(e, "__mc_stream(line%1$zu_%2$s, at%1$zu_%2$s + block, lanes);\n", c,
+                        argument->name);
+            } else if (form->streamed) {
+                mc_emit(e, "alignas(64) %s line%zu_%s[%d];\n", mc_stored_name(e, i), c,
+                        argument->name, STREAMED_POINTS);
+            } else if (!store && argument->intent != MC_OUT) {
+                mc_emit(
+                    e, "for (int ahead = %d; ahead < %d; ahead += %d) __builtin_prefetch(ahead + &",
+                    PREFETCH_BYTES / size, PREFETCH_BYTES / size + STREAMED_POINTS, 64 / size);
+                mc_emit_element(e, i, c);
+                mc_emit(e, ");\n");
+            }
+        }
+    }
+}
+
 void mc_emit_run_function(mc_emitter *e) {
-    bool staged = false, reduces = e->kernel->signature.has_reductions;
+    bool staged = false, streamed = false, reduces = e->kernel->signature.has_reductions;
     for (size_t i = 0; i < e->count; i++) {
         staged |= mc_is_staged(e, i);
+        streamed |= e->form->operands[i].streamed;
     }
     if (staged) {
         emit_converters(e);
@@ -120,22 +146,26 @@ void mc_emit_run_function(mc_emitter *e) {
             "const mc_index end = first + plan.run < plan.extent%1$d ? first + plan.run : "
             "plan.extent%1$d;\n",
             e->form->ndim - 1);
-    if (!staged && !reduces) {
+    if (!staged && !streamed && !reduces) {
         mc_emit(e, "for (mc_index column = first; column < end; column++) {\n");
         mc_emit_point(e, false);
         mc_emit(e, "}\n}\n\n");
         return;
     }
-    int points = reduces ? MC_POINTWISE_LANES : STAGED_POINTS;
+    int points = reduces ? MC_POINTWISE_LANES : streamed ? STREAMED_POINTS : STAGED_POINTS;
     mc_emit(e,
             "for (mc_index block = first; block < end; block += %1$d) {\n"
             "const mc_index column = block, lanes = end - block < %1$d ? end - block : %1$d;\n",
             points);
     emit_staging(e, points, false);
+    if (streamed) {
+        emit_streaming(e, false);
+    }
     mc_emit(e, "for (mc_index lane = 0; lane < lanes; lane++) {\n"
                "const mc_index column = block + lane;\n");
     mc_emit_point(e, false);
     mc_emit(e, "}\n");
     emit_staging(e, points, true);
-    mc_emit(e, "}\n}\n\n");
+    emit_streaming(e, true);
+    mc_emit(e, "}\n%s}\n\n", streamed ? "__mc_end_streams();\n" : "");
 }

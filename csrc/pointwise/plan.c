@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/backend.h"
+
 enum {
     PACK_BYTES = 16,
     MAX_LIVE_VALUES = 48, // more than this in a GPU thread costs occupancy
@@ -13,6 +15,10 @@ enum {
     SHORTEST_RUN = 1024,
     LONGEST_RUN = 16384,
     MAX_TERMS_PER_TOTAL = 64,
+    // An output of this size would not stay in a CPU's caches anyway.
+    STREAMED_BYTES = 32 << 20,
+    MAX_STREAMS = 4,
+    CACHE_LINE = 64,
     // A GPU reduction keeps each thread busy for a while, and leaves few totals to fold.
     MIN_ITEMS_PER_REDUCING_THREAD = 4,
     REDUCING_GROUPS_PER_UNIT = 32,
@@ -238,6 +244,25 @@ static void share_on_gpu(mc_plan *plan, int64_t rows, int64_t row) {
     }
 }
 
+static void choose_streams(mc_plan *plan, int64_t points) {
+    const mc_pointwise_signature *signature = &plan->call->kernel->signature;
+    mc_operand_form *forms = plan->form.operands;
+    size_t streams = 0;
+    for (size_t i = 0; i < signature->count; i++) {
+        const mc_declaration *argument = &signature->arguments[i];
+        int64_t size = mc_scalars[forms[i].stored].size;
+        bool is_also_read = false;
+        for (size_t j = 0; j < signature->count; j++) {
+            is_also_read |= forms[j].twin == i + 1;
+        }
+        forms[i].streamed = argument->intent == MC_OUT && forms[i].step == MC_STEP_UNIT &&
+                            !is_also_read && size >= 4 && points * size >= STREAMED_BYTES &&
+                            streams + argument->component_count <= MAX_STREAMS &&
+                            packs_are_aligned(plan, i, CACHE_LINE / size);
+        streams += forms[i].streamed ? argument->component_count : 0;
+    }
+}
+
 static void share_on_cpu(mc_plan *plan, int64_t rows, int64_t row) {
     int64_t share = MC_ROUND_UP(rows * row / CPU_THREADS, MC_POINTWISE_LANES);
     plan->form.layout = MC_LAYOUT_RUNS;
@@ -252,6 +277,11 @@ static void share_on_cpu(mc_plan *plan, int64_t rows, int64_t row) {
         plan->per_thread = MC_MIN(plan->per_thread, MAX_TERMS_PER_TOTAL);
     }
     plan->groups = MC_CEIL_DIV(plan->items, plan->per_thread);
+    const mc_pointwise *kernel = plan->call->kernel;
+    if (plan->run == LONGEST_RUN && row >= SHORTEST_RUN && !kernel->signature.has_views &&
+        !kernel->device->backend->tracks_writes) {
+        choose_streams(plan, rows * row);
+    }
 }
 
 void mc_plan_make(mc_plan *plan, const mc_pointwise_call *call) {

@@ -28,6 +28,7 @@ typedef struct {
     bool is_value;
     uint8_t step;        // mc_step along a row: of the array, or of a view's index
     uint8_t twin;        // 1 + the position of the output that this input coincides with, or 0
+    bool streamed;       // a CPU stores this output past its caches
     uint8_t target_ndim; // of a view's array, after merging
 } mc_operand_form;
 

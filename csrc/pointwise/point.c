@@ -116,6 +116,8 @@ void mc_emit_element(mc_emitter *e, size_t position, size_t component) {
 static void emit_place(mc_emitter *e, size_t position, size_t component, bool from_packs) {
     if (from_packs && e->form->operands[position].step != MC_STEP_ZERO) {
         mc_emit(e, "pack%zu_%s.element[slot]", component, e->arguments[position].name);
+    } else if (e->form->operands[position].streamed) {
+        mc_emit(e, "line%zu_%s[lane]", component, e->arguments[position].name);
     } else if (mc_is_staged(e, position)) {
         mc_emit(e, "wide%zu_%s[lane]", component, e->arguments[position].name);
     } else {

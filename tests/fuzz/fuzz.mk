@@ -17,7 +17,7 @@ fuzz-%: $(FUZZ_BUILD)/tests/fuzz/%.o $(FUZZ_OBJECTS)
 	clang $(FUZZ_CFLAGS) -fsanitize=fuzzer $^ -ldl -lm -lpthread -o $(FUZZ_BUILD)/$*
 	mkdir -p $(FUZZ_BUILD)/corpus/$*
 	$(FUZZ_BUILD)/$* -seed=$(FUZZ_SEED) -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=4096 \
-		-verbosity=0 -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/corpus/$* tests/fuzz/seeds/$*
+		-verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/$*- $(FUZZ_BUILD)/corpus/$* tests/fuzz/seeds/$*
 
 $(FUZZ_BUILD)/%.o: %.c
 	@mkdir -p $(@D)

@@ -59,7 +59,7 @@ static void require_front_end_accepts(const mc_text *text) {
 static void generate(mc_pointwise *kernel, uint32_t *state) {
     static mc_pointwise_call call;
     static mc_view views[MC_MAX_POINTWISE_ARGUMENTS], indices[MC_MAX_POINTWISE_ARGUMENTS];
-    static const int64_t EXTENTS[] = {0, 1, 3, 8, 200, 2048};
+    static const int64_t EXTENTS[] = {0, 1, 3, 8, 200, 2048, 1 << 14};
     mc_view points = {.ndim = (int)choose(state, 4)};
     for (int axis = 0; axis < points.ndim; axis++) {
         points.shape[axis] = EXTENTS[choose(state, MC_COUNT(EXTENTS))];
