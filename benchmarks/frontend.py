@@ -33,7 +33,10 @@ import pathlib, resource, sys, time
 import mtlcompute as mc
 
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << (sys.platform != "darwin") * 10
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux that figure starts at the parent's peak, which would hide ours.
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) << 10
 
 source = mc._sources.describe(pathlib.Path(sys.argv[1]))
 before, start = peak(), time.process_time()

@@ -9,8 +9,10 @@ import mtlcompute as mc
 RESIDENT = """
 import resource, sys
 def peak():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux that figure starts at the parent's peak, which would hide ours.
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) << 10
 """
 
 
@@ -26,6 +28,12 @@ dev.synchronize()
 print(peak() - before)
 """
     return int(run_python(program).stdout)
+
+
+@pytest.mark.measures_process
+def test_growth_can_be_seen(run_python):
+    leak = "kept.append(dev.full(1024, 1.0))"
+    assert growth(run_python, mc.Device("cpu"), "kept = []", leak, 3000) > 8 << 20
 
 
 @pytest.mark.measures_process
