@@ -18,10 +18,12 @@ def peak():
 
 def growth(run_python, dev, setup, step, count):
     """The bytes by which the process grows over `count` steps, once it has warmed up."""
+    # The Metal test double keeps its last 16384 dead objects, and must fill up first.
+    warmup = count if dev.backend == "metal" else count // 10
     program = f"""{RESIDENT}
 dev = mc.Device("{dev.backend}")
 {setup}
-for i in range({count // 10}): {step}
+for i in range({warmup}): {step}
 before = peak()
 for i in range({count}): {step}
 dev.synchronize()
