@@ -5,6 +5,7 @@ import shutil
 import signal
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -59,7 +60,7 @@ def test_a_hit_starts_no_compiler_and_any_change_misses(build, tmp_path):
 
 def test_a_change_to_our_headers_misses(build, tmp_path):
     copy = tmp_path / "site" / "mtlcompute"
-    shutil.copytree(mc.__path__[0], copy)
+    shutil.copytree(Path(mc.__file__).parent, copy)
     assert build(PYTHONPATH=str(copy.parent)) == (1, True)
     with (copy / "include" / "mc" / "base.h").open("a") as header:
         header.write("// changed\n")
