@@ -144,10 +144,6 @@ mc_device *mc_device_open(const char *spec, mc_error *error) {
     return spec ? open_spec(spec, error) : open_default(error);
 }
 
-mc_device *mc_device_opened(size_t position) {
-    return position < device_count ? devices[position] : NULL;
-}
-
 bool mc_device_check_usable(const mc_device *device, mc_error *error) {
     return !device->lost_to_fork || fail_forked(device->backend, error);
 }

@@ -14,8 +14,6 @@ int mc_backend_device_count(const mc_backend *backend, mc_error *error);
 // `spec` is "cuda", "cuda:1", "cuda:local-rank"..., or NULL for the default. A device is opened
 // once and lives as long as the process.
 mc_device *mc_device_open(const char *spec, mc_error *error);
-// The devices that are open, by position; NULL past the last.
-mc_device *mc_device_opened(size_t position);
 
 bool mc_device_check_usable(const mc_device *device, mc_error *error);
 void mc_devices_after_fork(void);

@@ -141,14 +141,6 @@ static uint8_t find_twin(const mc_pointwise_call *call, size_t position) {
     return 0;
 }
 
-static unsigned access_of(const mc_declaration *argument) {
-    if (!mc_is_written(argument)) {
-        return MC_READS;
-    }
-    return argument->intent == MC_OUT && !argument->view ? MC_WRITES | MC_REPLACES
-                                                         : MC_WRITES | MC_READS;
-}
-
 static mc_argument measure(mc_form *form, const mc_view *view, unsigned access) {
     mc_argument argument = mc_view_argument(view, access);
     form->reversed |= argument.size > 0 && argument.offset != view->offset;
@@ -169,7 +161,7 @@ static void describe_operand(mc_plan *plan, size_t position) {
     if (!operand->view) {
         return;
     }
-    plan->data[position] = measure(&plan->form, operand->view, access_of(argument));
+    plan->data[position] = measure(&plan->form, operand->view, mc_access_of(argument));
     if (operand->index) {
         int64_t extents[MC_MAX_AXES + 1], strides[MC_MAX_AXES + 1];
         plan->indices[position] = measure(&plan->form, operand->index, MC_READS);

@@ -51,6 +51,13 @@ typedef struct {
     _Alignas(16) uint8_t bytes[MC_MAX_PLAN_BYTES];
 } mc_pointwise_call;
 
+static inline unsigned mc_access_of(const mc_declaration *argument) {
+    if (argument->intent == MC_OUT && !argument->view) {
+        return MC_WRITES | MC_REPLACES;
+    }
+    return mc_is_written(argument) ? MC_WRITES | MC_READS : MC_READS;
+}
+
 mc_pointwise *mc_pointwise_new(mc_device *device, const mc_pointwise_definition *definition,
                                mc_error *error);
 void mc_pointwise_free(mc_pointwise *kernel);

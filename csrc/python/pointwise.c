@@ -17,13 +17,6 @@ typedef struct {
     mc_pointwise_call core;
 } invocation;
 
-static unsigned access_of(const mc_declaration *argument) {
-    if (argument->intent == MC_OUT && !argument->view) {
-        return MC_WRITES | MC_REPLACES;
-    }
-    return mc_is_written(argument) ? MC_WRITES | MC_READS : MC_READS;
-}
-
 // The type that a value has when no array decides. A list has that of its most general element.
 static mc_scalar natural_type(const mcpy_state *state, PyObject *value, bool float64, int depth) {
     if (PyFloat_CheckExact(value) || mcpy_is(state, value, MCPY_PARAM)) {
@@ -53,7 +46,7 @@ static mc_scalar natural_type(const mcpy_state *state, PyObject *value, bool flo
 static bool attach(invocation *call, size_t position, PyObject *object) {
     const mc_declaration *argument = &call->signature->arguments[position];
     call->arrays[position] =
-        mcpy_call_add_array(call->python, object, argument->name, access_of(argument));
+        mcpy_call_add_array(call->python, object, argument->name, mc_access_of(argument));
     if (call->arrays[position]) {
         call->core.operands[position].view = &call->arrays[position]->buffer->view;
     }
