@@ -280,6 +280,24 @@ def test_one_kernels_result_is_the_next_ones_scalar(dev, lib):
     assert x.numpy().tolist() == [18] * 4
 
 
+@pytest.mark.parametrize("count", [2, 24])
+def test_restrict_pointers_reach_the_right_arguments(dev, count):
+    inputs = "".join(f"device const int *__restrict x{n}, " for n in range(count))
+    kernel = dev.kernel(f"""
+    kernel void weigh(constant int &scale, constant int *__restrict table, device int *plain,
+                      device const int *__restrict absent, {inputs}device int *__restrict__ out,
+                      uint i [[thread_position_in_grid]]) {{
+        plain[i] = absent ? 1 : table[i];
+        out[i] = scale * ({" + ".join(f"{n + 1} * x{n}[i]" for n in range(count))});
+    }}""")
+    x = np.arange(3 * count, dtype=np.int32).reshape(count, 3)
+    for table in [7, 8, 9], dev.array([7, 8, 9], "i4"):
+        plain, out = dev.zeros(3, "i4"), dev.zeros(3, "i4")
+        kernel(5, table, plain, None, *map(dev.array, x), out, threads=3)
+        assert_array_equal(plain.numpy(), [7, 8, 9])
+        assert_array_equal(out.numpy(), 5 * np.arange(1, count + 1) @ x)
+
+
 def test_a_parameter_named_threads_goes_by_position(dev, lib):
     out = dev.zeros(1, "u4")
     lib.clash(out, 40, np.int64([2]), threads=1)

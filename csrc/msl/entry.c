@@ -238,7 +238,18 @@ static void order_buffers(writer *w) {
     }
 }
 
-bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *buffer_count) {
+static mc_msl_buffers describe_buffers(const writer *w) {
+    mc_msl_buffers buffers = {.count = w->buffer_count};
+    for (uint32_t i = 0; i < w->buffer_count; i++) {
+        mc_range tokens = w->parameters.items[w->buffers[i]].tokens;
+        for (uint32_t at = tokens.begin; at < tokens.end; at = mc_skip(w->tokens, at)) {
+            buffers.restricted |= (uint32_t)mc_restricts_buffer(w->tokens, at) << i;
+        }
+    }
+    return buffers;
+}
+
+bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, mc_msl_buffers *buffers) {
     const mc_declaration *declarations = lowering->unit->declarations.items;
     writer w = {.lowering = lowering,
                 .tokens = lowering->tokens,
@@ -249,7 +260,7 @@ bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *
         return false;
     }
     order_buffers(&w);
-    *buffer_count = w.buffer_count;
+    *buffers = describe_buffers(&w);
     const mc_declaration *limited = limit_attribute(&w, w.kernel) ? w.kernel : w.definition;
     uint32_t limit = limit_attribute(&w, limited);
     if (limit) {

@@ -79,7 +79,7 @@ static void append_escaped(mc_text *code, const char *text) {
 }
 
 static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_text *code,
-                       size_t *buffer_count) {
+                       mc_msl_buffers *buffers) {
     const mc_msl_unit *unit = lowering->unit;
     if (entry && unit->target == MC_MSL_CPU) {
         mc_find_meetings(lowering);
@@ -96,7 +96,7 @@ static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_te
             mc_write_declaration(lowering, declaration);
         }
     }
-    if (lowering->failed || (entry && !mc_write_entry(lowering, entry, buffer_count)) ||
+    if (lowering->failed || (entry && !mc_write_entry(lowering, entry, buffers)) ||
         !mc_text_check(&lowering->text, lowering->error) || !write_prologue(lowering, code)) {
         return false;
     }
@@ -113,7 +113,7 @@ static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_te
 
 static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
                   const mc_constant *constants, size_t constant_count, mc_text *code,
-                  size_t *buffer_count, mc_error *error) {
+                  mc_msl_buffers *buffers, mc_error *error) {
     const mc_entry_point *entry = kernel ? find_kernel(unit, kernel, error) : NULL;
     if (kernel && !entry) {
         return false;
@@ -132,12 +132,8 @@ static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel
         .reached = calloc(unit->declarations.count, sizeof(bool)),
         .usage = calloc(unit->stream.spellings.count, 1),
     };
-    size_t count = 0;
     bool ok = ((lowering.reached && lowering.usage) || mc_msl_out_of_memory(error)) &&
-              mc_reach(&lowering, entry) && write_unit(&lowering, entry, code, &count);
-    if (buffer_count) {
-        *buffer_count = count;
-    }
+              mc_reach(&lowering, entry) && write_unit(&lowering, entry, code, buffers);
     free(lowering.reached);
     free(lowering.usage);
     free(lowering.lanes_wait);
@@ -149,19 +145,19 @@ static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel
     if (ok && *form == MC_MSL_SPLIT && lowering.group_storage_count < lowering.storage_count) {
         mc_text_free(code);
         *form = MC_MSL_THREADS;
-        return lower(unit, form, kernel, constants, constant_count, code, buffer_count, error);
+        return lower(unit, form, kernel, constants, constant_count, code, buffers, error);
     }
     return ok;
 }
 
 bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
-                  size_t constant_count, mc_text *code, size_t *buffer_count, mc_error *error) {
+                  size_t constant_count, mc_text *code, mc_msl_buffers *buffers, mc_error *error) {
     mc_msl_form form = MC_MSL_THREADS;
-    return lower(unit, &form, kernel, constants, constant_count, code, buffer_count, error);
+    return lower(unit, &form, kernel, constants, constant_count, code, buffers, error);
 }
 
 bool mc_msl_lower_as(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
                      const mc_constant *constants, size_t constant_count, mc_text *code,
                      mc_error *error) {
-    return lower(unit, form, kernel, constants, constant_count, code, NULL, error);
+    return lower(unit, form, kernel, constants, constant_count, code, &(mc_msl_buffers){0}, error);
 }

@@ -119,7 +119,7 @@ void mc_plan_touches(mc_lowering *lowering, mc_range range);
 bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel);
 
 // entry.c
-bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, size_t *buffer_count);
+bool mc_write_entry(mc_lowering *lowering, const mc_entry_point *entry, mc_msl_buffers *buffers);
 
 // headers.c: an #include for each header that provides a name which is mentioned.
 bool mc_write_includes(const mc_lowering *lowering, mc_text *code);

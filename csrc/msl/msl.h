@@ -24,14 +24,19 @@ void mc_msl_free(mc_msl_unit *unit);
 const char *const *mc_msl_kernel_names(const mc_msl_unit *unit, size_t *count);
 const mc_constant *mc_msl_constants(const mc_msl_unit *unit, size_t *count);
 
+// A kernel's buffer parameters, in the order of its signature.
+typedef struct {
+    size_t count;
+    uint32_t restricted; // bit n: a __restrict pointer. On CUDA that is for the entry point to say.
+} mc_msl_buffers;
+
 // Writes a translation unit that holds `kernel` and the declarations that it reaches: the
 // #includes of the mc/ headers that those need, the user's code in namespace msl, the struct
 // msl::mc_kernel (see mc/kernel.h) and the reflection table. A back end appends its entry point.
-// *buffer_count is the length that the signature's parameter list will have.
 //
 // With `kernel` NULL it writes every declaration and no mc_kernel, for a syntax check.
 bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
-                  size_t constant_count, mc_text *code, size_t *buffer_count, mc_error *error);
+                  size_t constant_count, mc_text *code, mc_msl_buffers *buffers, mc_error *error);
 
 // A line of that code if it has initialisers like {.x = 1}, which NVRTC knows only from C++20.
 #define MC_MSL_DESIGNATORS_MARK "#define __MC_DESIGNATORS\n"

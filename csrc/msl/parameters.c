@@ -225,3 +225,16 @@ bool mc_place_parameters(mc_setting *setting, mc_kernel_parameters *parameters) 
     }
     return true;
 }
+
+bool mc_restricts_buffer(const mc_token *tokens, uint32_t at) {
+    if (tokens[at].symbol != S_RESTRICT && tokens[at].symbol != S_GNU_RESTRICT) {
+        return false;
+    }
+    for (; tokens[at].symbol != ',' && tokens[at].partner <= at; at--) {
+        if (tokens[at].symbol == S_THREADGROUP) {
+            return false;
+        }
+        at = tokens[at].partner ? tokens[at].partner : at;
+    }
+    return true;
+}

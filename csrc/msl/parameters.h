@@ -29,4 +29,7 @@ bool mc_read_parameters(const mc_msl_unit *unit, const mc_declaration *definitio
 // Fills in `absent` and `index`, which can depend on function constants.
 bool mc_place_parameters(mc_setting *setting, mc_kernel_parameters *parameters);
 
+// Whether this token, among a kernel's parameters, is the __restrict of a buffer.
+bool mc_restricts_buffer(const mc_token *tokens, uint32_t at);
+
 #endif

@@ -107,6 +107,14 @@ static bool vanishes(const mc_token *token) {
            token->symbol == S_EXTENSION;
 }
 
+// See mc/cuda/launch.h.
+static bool moves_to_entry(const mc_lowering *lowering, uint32_t at) {
+    uint32_t open = lowering->declaration->at.parameters;
+    return lowering->unit->target == MC_MSL_CUDA && lowering->declaration->is_kernel && open &&
+           open < at && at < lowering->tokens[open].partner &&
+           mc_restricts_buffer(lowering->tokens, at);
+}
+
 // Writes the token at `at`, or all that it starts, and returns what follows.
 static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
     const mc_token *tokens = lowering->tokens;
@@ -145,7 +153,8 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
         mc_put(lowering, "::mc::cuda::member_cast<");
     } else if (mc_wrapping_at(lowering, at)->closes_cast) {
         mc_put(lowering, ">(");
-    } else if (!vanishes(token) && !mc_types_compound_literal(tokens, at)) {
+    } else if (!vanishes(token) && !moves_to_entry(lowering, at) &&
+               !mc_types_compound_literal(tokens, at)) {
         mc_put_token(lowering, token);
         if ((lowering->usage[symbol] & MC_COMPUTED) && mc_is_mention(token)) {
             mc_put(lowering, "()");

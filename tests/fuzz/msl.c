@@ -26,10 +26,10 @@ static void lower(const mc_msl_unit *unit, const char *kernel, bool with_constan
     const mc_constant *constants = mc_msl_constants(unit, &count);
     mc_text code = {0};
     mc_error error = {0};
-    size_t buffer_count = 0;
-    bool ok = mc_msl_lower(unit, kernel, constants, with_constants ? count : 0, &code,
-                           &buffer_count, &error);
-    require(buffer_count <= MC_MAX_BUFFERS);
+    mc_msl_buffers buffers = {0};
+    bool ok =
+        mc_msl_lower(unit, kernel, constants, with_constants ? count : 0, &code, &buffers, &error);
+    require(buffers.count <= MC_MAX_BUFFERS && buffers.restricted >> buffers.count == 0);
     check_outcome(ok, &error);
     mc_text_free(&code);
 }

@@ -19,8 +19,8 @@ bool mc_cpu_compile_library(mc_library *library, mc_error *error) {
 bool mc_cpu_verify(const mc_library *library, mc_error *error) {
     static const mc_cpu_recipe PLAIN = {.options = {"", "", ""}};
     mc_text code = {0};
-    size_t buffer_count;
-    bool ok = mc_msl_lower(mc_lowered_unit(library), NULL, NULL, 0, &code, &buffer_count, error) &&
+    mc_msl_buffers buffers;
+    bool ok = mc_msl_lower(mc_lowered_unit(library), NULL, NULL, 0, &code, &buffers, error) &&
               mc_cpu_compile(&library->source, &code, &PLAIN, NULL, error);
     mc_text_free(&code);
     return ok;

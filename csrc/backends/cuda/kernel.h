@@ -9,6 +9,7 @@
 typedef struct mc_cuda_variant {
     struct mc_launch_layout layout;
     uint32_t max_group_size; // as its registers allow
+    uint32_t restricted;     // bit n: buffer n is also a parameter of its own
     void *function;
     void *module;
     struct mc_cuda_variant *next;

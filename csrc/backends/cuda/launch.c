@@ -12,7 +12,8 @@ _Static_assert(offsetof(mc_cuda_launch, pointers) - offsetof(mc_cuda_launch, hea
                "the pointers follow the header");
 _Static_assert(sizeof(struct mc_launch_header) +
                        MC_MAX_BUFFERS * (sizeof(void *) + sizeof(uint16_t)) + VALUE_UNIT +
-                       MC_MAX_VALUE_BYTES <=
+                       MC_MAX_VALUE_BYTES + VALUE_UNIT +
+                       MC_LAUNCH_MAX_RESTRICTED * sizeof(void *) <=
                    MC_LAUNCH_MAX_BYTES,
                "the largest launch fits");
 
@@ -159,12 +160,16 @@ static void pack_grid(const mc_grid *grid, unsigned mapping, mc_cuda_launch *lau
 }
 
 // Returns where the values start.
-static uint8_t *pack_pointers(const mc_command *command, const struct mc_launch_layout *layout,
+static uint8_t *pack_pointers(const mc_command *command, const mc_cuda_variant *variant,
                               mc_cuda_launch *launch) {
     size_t count = 0;
+    void **parameter = launch->parameters + 1;
     for (size_t i = 0; i < command->argument_count; i++) {
         const mc_argument *argument = &command->arguments[i];
-        if (layout->value_bytes[i] == 0) {
+        if (variant->restricted >> i & 1) {
+            *parameter++ = (void *)&launch->pointers[count]; // goes unread if a value was passed
+        }
+        if (variant->layout.value_bytes[i] == 0) {
             launch->pointers[count++] = argument->storage ? address_of(argument) : NULL;
         }
     }
@@ -200,12 +205,12 @@ static unsigned pack_slots(const mc_command *command, uint8_t *target) {
 
 void mc_cuda_pack(const mc_command *command, const uint8_t *values, mc_cuda_launch *launch) {
     const mc_cuda_variant *variant = command->dispatch.variant;
-    launch->parameter = launch->bytes;
+    launch->parameters[0] = launch->bytes;
     launch->node.function = variant->function;
-    launch->node.parameters = &launch->parameter;
+    launch->node.parameters = launch->parameters;
     launch->node.extra = NULL;
     pack_grid(&command->dispatch.grid, variant->layout.mapping, launch);
-    uint8_t *rest = pack_pointers(command, &variant->layout, launch);
+    uint8_t *rest = pack_pointers(command, variant, launch);
     rest = pack_values(command, &variant->layout, values, rest);
     launch->node.shared_bytes = pack_slots(command, rest);
 }

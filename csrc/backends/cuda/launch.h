@@ -7,7 +7,7 @@
 // A dispatch as the driver takes it. It points into itself, so it cannot be copied.
 typedef struct {
     mc_cuda_node_parameters node;
-    void *parameter;
+    void *parameters[1 + MC_LAUNCH_MAX_RESTRICTED];
     union {
         struct {
             struct mc_launch_header header;

@@ -43,7 +43,15 @@ static void make_entry_name(const char *kernel, char name[MAX_ENTRY_NAME]) {
     name[length] = '\0';
 }
 
-static void append_entry(const variant_request *request, size_t buffer_count, mc_text *code) {
+// Any beyond the limit go without the promise.
+static uint32_t within_limit(uint32_t restricted) {
+    while (__builtin_popcount(restricted) > MC_LAUNCH_MAX_RESTRICTED) {
+        restricted &= restricted - 1;
+    }
+    return restricted;
+}
+
+static void append_entry(const variant_request *request, mc_msl_buffers buffers, mc_text *code) {
     char name[MAX_ENTRY_NAME];
     make_entry_name(request->name, name);
     mc_text_printf(code, "\n#define __MC_ENTRY_NAME %s\n", name);
@@ -51,10 +59,15 @@ static void append_entry(const variant_request *request, size_t buffer_count, mc
     // Hopper's swizzled tiles, which only our operators use, start at multiples of 1024.
     mc_text_printf(code, "#define __MC_DYNAMIC_ALIGNMENT %d\n",
                    request->library->source.internal ? 1024 : 16);
+    mc_text_add(code, "#define __MC_EACH_RESTRICTED(F)");
+    for (uint32_t left = buffers.restricted; left; left &= left - 1) {
+        mc_text_printf(code, " F(%d)", __builtin_ctz(left));
+    }
+    mc_text_add(code, "\n");
     if (request->layout) {
         mc_text_printf(code, "#define __MC_MAPPING %u\n", request->layout->mapping);
         mc_text_add(code, "#define __MC_VALUE_BYTES");
-        for (size_t i = 0; i < buffer_count; i++) {
+        for (size_t i = 0; i < buffers.count; i++) {
             mc_text_printf(code, " %u,", request->layout->value_bytes[i]);
         }
         mc_text_add(code, "\n");
@@ -62,14 +75,16 @@ static void append_entry(const variant_request *request, size_t buffer_count, mc
     mc_text_add(code, "#include <mc/cuda/entry.h>\n");
 }
 
-static bool make_image(const variant_request *request, mc_text *image, mc_error *error) {
+static bool make_image(const variant_request *request, mc_text *image, uint32_t *restricted,
+                       mc_error *error) {
     const mc_library *library = request->library;
     mc_text code = {0};
-    size_t buffer_count = 0;
+    mc_msl_buffers buffers = {0};
     bool ok = mc_msl_lower(mc_lowered_unit(library), request->name, request->constants,
-                           request->constant_count, &code, &buffer_count, error);
+                           request->constant_count, &code, &buffers, error);
+    *restricted = buffers.restricted = within_limit(buffers.restricted);
     if (ok && request->name) {
-        append_entry(request, buffer_count, &code);
+        append_entry(request, buffers, &code);
     } else if (ok) {
         // What an entry point would define.
         mc_text_add(&code, "\n#include <mc/cuda/numbering.h>\n"
@@ -82,14 +97,14 @@ static bool make_image(const variant_request *request, mc_text *image, mc_error 
 }
 
 bool mc_cuda_verify(const mc_library *library, mc_error *error) {
-    return make_image(&(variant_request){.library = library}, NULL, error);
+    return make_image(&(variant_request){.library = library}, NULL, &(uint32_t){0}, error);
 }
 
 bool mc_cuda_cross_build(const mc_library *library, const char *kernel, mc_error *error) {
     mc_text image = {0};
     variant_request request = {.library = library, .name = kernel};
     request.constants = mc_msl_constants(mc_lowered_unit(library), &request.constant_count);
-    bool ok = make_image(&request, &image, error);
+    bool ok = make_image(&request, &image, &(uint32_t){0}, error);
     mc_text_free(&image);
     return ok;
 }
@@ -151,7 +166,7 @@ static mc_cuda_variant *make_variant(const variant_request *request, mc_error *e
     const mc_device *device = request->library->device;
     mc_cuda_variant *variant = mc_alloc(sizeof *variant);
     mc_text image = {0};
-    bool ok = make_image(request, &image, error);
+    bool ok = make_image(request, &image, &variant->restricted, error);
     if (ok) {
         bool pushed = mc_cuda_enter(device);
         ok = mc_cuda_check(device, load_image(request, &image, variant), "load a kernel", error);

@@ -3,6 +3,7 @@
 //     __MC_ENTRY_NAME
 //     __MC_GROUP_BOUND        the most threads that a block must be able to hold, or 0
 //     __MC_DYNAMIC_ALIGNMENT  of the first [[threadgroup(n)]] slot
+//     __MC_EACH_RESTRICTED(F) F(n) for each buffer n that is a __restrict pointer
 //     __MC_MAPPING, __MC_VALUE_BYTES
 //                             as in mc_launch_layout. Without them, read-only references travel by
 //                             value and blocks have Metal's shape, unless lanes are renumbered.
@@ -145,8 +146,16 @@ __MC_INLINE bool find_thread(const mc_launch_header &header, const unsigned *roo
     }
 }
 
+#define __MC_DECLARE(n) , void *__restrict__ restricted##n
+#define __MC_PASS(n) , restricted##n
+#define __MC_RECEIVE(n) , void *restricted##n
+#define __MC_USE(n)                                                                                \
+    if constexpr (value_offset(n + 1) == value_offset(n))                                          \
+        buffers[n] = restricted##n;
+
 template <int... Buffer, int... Slot>
-__MC_INLINE void run_thread(const parameters &given, indices<Buffer...>, indices<Slot...>) {
+__MC_INLINE void run_thread(indices<Buffer...>, indices<Slot...>,
+                            const parameters &given __MC_EACH_RESTRICTED(__MC_RECEIVE)) {
     const mc_launch_header &header = given.header;
     position at;
     if (!find_group(header, at)) {
@@ -168,7 +177,8 @@ __MC_INLINE void run_thread(const parameters &given, indices<Buffer...>, indices
     for (int axis = 0; axis < 3; axis++) {
         at.thread_position_in_grid[axis] = start[axis] + at.thread_position_in_threadgroup[axis];
     }
-    void *const buffers[] = {buffer<Buffer>(given)..., nullptr};
+    void *buffers[] = {buffer<Buffer>(given)..., nullptr};
+    __MC_EACH_RESTRICTED(__MC_USE)
     void *const threadgroup[] = {slot(given, Slot)..., nullptr};
     kernel::run(at, buffers, threadgroup);
 }
@@ -184,10 +194,11 @@ extern "C" {
 
 __device__ mc_launch_layout mc_entry_layout = mc::cuda::layout;
 
-__global__ void __launch_bounds__(mc::cuda::group_bound)
-    __MC_ENTRY_NAME(const __grid_constant__ mc::cuda::parameters given) {
-    mc::cuda::run_thread(given, mc::indices_to<mc::cuda::kernel::buffer_count>(),
-                         mc::indices_to<mc::cuda::kernel::slot_count>());
+__global__ void __launch_bounds__(mc::cuda::group_bound) __MC_ENTRY_NAME(
+    const __grid_constant__ mc::cuda::parameters given __MC_EACH_RESTRICTED(__MC_DECLARE)) {
+    mc::cuda::run_thread(mc::indices_to<mc::cuda::kernel::buffer_count>(),
+                         mc::indices_to<mc::cuda::kernel::slot_count>(),
+                         given __MC_EACH_RESTRICTED(__MC_PASS));
 }
 }
 

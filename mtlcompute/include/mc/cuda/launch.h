@@ -1,9 +1,13 @@
 // What the host and a CUDA entry point tell each other. This file is both C and C++.
 //
-// An entry point has one parameter: an mc_launch_header; the arguments that are pointers, with room
-// for at least one; from the next multiple of 16 bytes, those that are values; and the offset of
-// each [[threadgroup(n)]] slot, as an unsigned short in 16-byte units. It is kept small because
+// An entry point's first parameter holds an mc_launch_header; the arguments that are pointers, with
+// room for at least one; from the next multiple of 16 bytes, those that are values; and the offset
+// of each [[threadgroup(n)]] slot, as an unsigned short in 16-byte units. It is kept small because
 // each 64 bytes that a short kernel reads are a miss in the constant cache.
+//
+// Each __restrict pointer comes again, as a parameter of its own. Only there does NVRTC take the
+// promise in full, and load through the read-only path; on a function that it inlines, the promise
+// also makes long kernels several times slower to compile.
 #ifndef __MC_CUDA_LAUNCH_H
 #define __MC_CUDA_LAUNCH_H
 
@@ -11,6 +15,7 @@ enum {
     MC_LAUNCH_SLOTS = 31,
     MC_LAUNCH_MAX_BYTES = 4096, // CUDA's limit on a kernel's parameters
     MC_LAUNCH_MAX_VALUE_BYTES = 3584,
+    MC_LAUNCH_MAX_RESTRICTED = 16,
 };
 
 // Ways to map a grid onto CUDA's. With neither, blocks and the grid have Metal's own shapes.
