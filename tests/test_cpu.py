@@ -241,6 +241,23 @@ def test_a_bad_thread_count_is_explained(run_python, setting):
 
 
 @linux_only
+def test_a_fault_stops_a_worker_that_waits_for_it(run_python):
+    program = """
+    dev = mc.Device("cpu")
+    kernel = dev.kernel('''#include <metal_stdlib>
+    using namespace metal;
+    kernel void k(device atomic_int *flag, constant int &zero, uint i [[thread_position_in_grid]]) {
+        atomic_store_explicit(flag + i, 1, memory_order_relaxed);
+        while (!atomic_load_explicit(flag + 1 + i, memory_order_relaxed)) {}
+        atomic_store_explicit(flag + 2, 7 / zero, memory_order_relaxed);
+    }''')
+    kernel(dev.zeros(3, "i4"), 0, threads=2, group_size=1)
+    dev.synchronize()
+    """
+    result = run_python(program, check=False, timeout=30, MTLCOMPUTE_NUM_THREADS="2")
+    assert "KernelError" in result.stderr
+
+
 def test_small_buffers_share_mappings_and_kernels_keep_no_files(cpu):
     def mappings():
         return len(Path("/proc/self/maps").read_text().splitlines())

@@ -24,6 +24,7 @@ enum {
 static const double SOLO_SECONDS = 3e-6;  // sharing a shorter job costs more than it saves
 static const double SHARE_SECONDS = 1e-6; // the least that is worth a member's while
 static const double CHUNK_SECONDS = 20e-6;
+static const double STOP_INTERVAL_SECONDS = 1e-3;
 
 static uint64_t chunk_start(const mc_team *team, uint64_t chunk) {
     uint64_t units = team->job.units - team->first_unit, count = team->chunk_count;
@@ -43,8 +44,8 @@ static bool claim(mc_member *member, uint64_t *chunk) {
     return false;
 }
 
-// Returns the number of units.
-static uint64_t run_chunk(mc_team *team, mc_worker *worker, uint64_t chunk) {
+// Returns the number of units, and sets *failed_first if this chunk is why the job fails.
+static uint64_t run_chunk(mc_team *team, mc_worker *worker, uint64_t chunk, bool *failed_first) {
     const mc_job *job = &team->job;
     uint64_t first = chunk_start(team, chunk), end = chunk_start(team, chunk + 1);
     if (!atomic_load_explicit(&team->failed, memory_order_relaxed)) {
@@ -52,20 +53,38 @@ static uint64_t run_chunk(mc_team *team, mc_worker *worker, uint64_t chunk) {
             mc_worker_run(worker, job->task, job->work, first, end, job->flush_denormals);
         if (fault.kind != MC_FAULT_NONE && !atomic_exchange(&team->failed, true)) {
             team->fault = fault;
+            *failed_first = true;
         }
     }
     return end - first;
+}
+
+// They may be waiting for something that the failed chunk was to do. A signal does nothing while a
+// worker may not be stopped, so it takes several.
+static void stop_others(mc_team *team, unsigned self, uint64_t own_chunks) {
+    do {
+        for (unsigned i = 0; i < team->size; i++) {
+            if (i != self && team->members[i].worker.in_task) {
+                mc_worker_interrupt(&team->members[i].worker);
+            }
+        }
+    } while (!mc_counter_sleep(&team->done, team->done_target - own_chunks, STOP_INTERVAL_SECONDS));
 }
 
 // Returns the number of units that it ran.
 static uint64_t take_part(mc_team *team, unsigned self, unsigned patience) {
     uint64_t units = 0, chunks = 0;
     unsigned size = team->size;
-    for (unsigned i = 0, misses = 0; i < size && misses <= patience; i++, misses++) {
+    bool failed_first = false;
+    for (unsigned i = 0, misses = 0; i < size && (misses <= patience || failed_first);
+         i++, misses++) {
         for (uint64_t chunk; claim(&team->members[(self + i) % size], &chunk); misses = 0) {
-            units += run_chunk(team, &team->members[self].worker, chunk);
+            units += run_chunk(team, &team->members[self].worker, chunk, &failed_first);
             chunks++;
         }
+    }
+    if (failed_first) {
+        stop_others(team, self, chunks);
     }
     if (chunks > 0) {
         mc_counter_add(&team->done, chunks);
@@ -73,9 +92,13 @@ static uint64_t take_part(mc_team *team, unsigned self, unsigned patience) {
     return units;
 }
 
+unsigned mc_team_index_of(const mc_team *team, const mc_worker *worker) {
+    return (unsigned)(((const char *)worker - (const char *)team->members) / sizeof(mc_member));
+}
+
 static void follow(mc_worker *worker) {
     mc_team *team = worker->owner;
-    unsigned self = (unsigned)(((char *)worker - (char *)team->members) / sizeof(mc_member));
+    unsigned self = mc_team_index_of(team, worker);
     for (uint64_t seen = 0;;) {
         mc_counter_await(&team->posted, seen + 1);
         seen = mc_counter_value(&team->posted);
@@ -95,7 +118,7 @@ static void post(mc_team *team, const mc_job *job, uint64_t first_unit, double u
     team->job = *job;
     team->first_unit = first_unit;
     team->chunk_count = MC_MIN(shares * each, units);
-    atomic_store_explicit(&team->failed, false, memory_order_relaxed);
+    team->done_target = mc_counter_value(&team->done) + team->chunk_count;
     for (uint64_t i = 0; i < shares; i++) {
         uint64_t start = team->chunk_count * i / shares, end = team->chunk_count * (i + 1) / shares;
         atomic_store_explicit(&team->members[i].chunks, end << 32 | start, memory_order_release);
@@ -130,15 +153,18 @@ mc_fault mc_team_run(mc_team *team, const mc_job *job, double *unit_seconds) {
             return fault.kind != MC_FAULT_NONE ? fault : run_alone(team, job, first, job->units);
         }
     }
-    uint64_t done_before = mc_counter_value(&team->done);
     post(team, job, first, *unit_seconds);
     start = mc_host_seconds();
     uint64_t units = take_part(team, 0, team->size);
     if (units > 0) {
         *unit_seconds = MC_MAX(mc_host_seconds() - start, 1e-9) / (double)units;
     }
-    mc_counter_await(&team->done, done_before + team->chunk_count);
-    return team->failed ? team->fault : (mc_fault){0};
+    mc_counter_await(&team->done, team->done_target);
+    if (!team->failed) {
+        return (mc_fault){0};
+    }
+    team->failed = false;
+    return team->fault;
 }
 
 int mc_team_start(mc_team *team, unsigned size, const mc_worker *leader) {
@@ -148,11 +174,13 @@ int mc_team_start(mc_team *team, unsigned size, const mc_worker *leader) {
     }
     memset(members, 0, size * sizeof *members);
     team->members = members;
+    team->failed = false;
     mc_counter_init(&team->posted, 0);
     mc_counter_init(&team->done, 0);
     int status = 0;
     for (unsigned i = 0; i < size && status == 0; i++) {
         members[i].worker = *leader;
+        members[i].worker.job_failed = &team->failed;
         if (i > 0) {
             members[i].worker.main = follow;
             members[i].worker.owner = team;

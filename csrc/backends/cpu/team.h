@@ -24,7 +24,7 @@ typedef struct {
     mc_counter posted;     // jobs
     mc_counter done;       // chunks
     MC_OWN_CACHE_LINE mc_job job;
-    uint64_t first_unit, chunk_count;
+    uint64_t first_unit, chunk_count, done_target;
     atomic_bool failed;
     mc_fault fault;
 } mc_team;
@@ -35,8 +35,10 @@ int mc_team_start(mc_team *team, unsigned size, const mc_worker *leader);
 // In a forked child. The team may then be started again.
 void mc_team_discard(mc_team *team);
 
-// Returns when the job has ended, with its first fault. *unit_seconds is how long a unit took the
-// last time, or 0 if that is unknown, and is updated.
+unsigned mc_team_index_of(const mc_team *team, const mc_worker *worker);
+
+// Returns when the job has ended, with its first fault, which stops the rest. *unit_seconds is how
+// long a unit took the last time, or 0 if that is unknown, and is updated.
 mc_fault mc_team_run(mc_team *team, const mc_job *job, double *unit_seconds);
 
 #endif

@@ -73,7 +73,8 @@ __attribute__((no_sanitize_address)) void mc_worker_abandon(mc_worker *worker, m
 }
 
 static bool is_cancelled(const mc_worker *worker) {
-    return atomic_load(worker->current) <= atomic_load(worker->cancelled);
+    return atomic_load(worker->current) <= atomic_load(worker->cancelled) ||
+           atomic_load(worker->job_failed);
 }
 
 static mc_fault diagnose(const mc_worker *worker, int number, const siginfo_t *info,

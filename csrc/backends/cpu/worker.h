@@ -37,6 +37,7 @@ struct mc_worker {
     void (*main)(mc_worker *worker);
     void *owner;
     const _Atomic uint64_t *current, *cancelled; // work stops if *current <= *cancelled
+    const atomic_bool *job_failed;               // and if this is set
 
     pthread_t thread;
     mc_fibers fibers;
