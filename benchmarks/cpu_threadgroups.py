@@ -37,6 +37,19 @@ SIMD_SUM = """
         out[group_x] = sum;
 """
 
+SCAN = """
+    SHARED float sums[256];
+    sums[local_x] = a[global_x];
+    BARRIER;
+    for (uint stride = 1; stride < 256; stride *= 2) {
+        float before = local_x >= stride ? sums[local_x - stride] : 0.0f;
+        BARRIER;
+        sums[local_x] += before;
+        BARRIER;
+    }
+    out[global_x] = sums[local_x];
+"""
+
 TILED_MATMUL = """
     SHARED float a_tile[16][16];
     SHARED float b_tile[16][16];
@@ -96,6 +109,12 @@ def tree_sum(n: int, body: str = TREE_SUM) -> Problem:
     x = np.random.default_rng(0).random(n, np.float32)
     sums = x.reshape(-1, 256).sum(axis=1, dtype=np.float64)
     return Problem(body, x, x[:1], n, (n, 1), (256, 1), sums)
+
+
+def scan(n: int) -> Problem:
+    x = np.random.default_rng(0).random(n, np.float32)
+    sums = x.reshape(-1, 256).cumsum(axis=1, dtype=np.float64).ravel()
+    return Problem(SCAN, x, x[:1], n, (n, 1), (256, 1), sums)
 
 
 def tiled_matmul(n: int) -> Problem:
@@ -167,9 +186,10 @@ def compare_with_check(report: Report, cpu: mc.Device) -> None:
     for work, problem in [
         ("check: 256-wide tree sum, 2^20 float32", tree_sum(1 << 20)),
         ("check: simd_sum and a barrier, 2^20 float32", tree_sum(1 << 20, SIMD_SUM)),
+        ("check: 256-wide prefix sum, 2^20 float32", scan(1 << 20)),
         ("check: 16x16 tiled matmul, 256^3 float32", tiled_matmul(256)),
     ]:
-        checked, plain = in_turns(ours(mc.Device("check"), problem), ours(cpu, problem), rounds=3)
+        checked, plain = in_turns(ours(mc.Device("check"), problem), ours(cpu, problem))
         report.times(work, checked, "the cpu device", plain, 1 / 50)
 
 

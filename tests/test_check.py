@@ -163,6 +163,31 @@ FAULTS = {
         if (t > 0) atomic_fetch_add_explicit((threadgroup atomic_int *)tile, 1, RELAXED); // !
         """,
     ),
+    "a counter that one group clears for all": (
+        "race",
+        64,
+        "atomically read y[0], and thread (0, 0, 0) of kernel 'probe' wrote it, in another",
+        """if (i == 0) y[<<0|1>>] = 0; // ?
+        SYNC;
+        atomic_fetch_add_explicit((device atomic_int *)y, 1, RELAXED); // !""",
+    ),
+    "the last to store one value stores another": (
+        "race",
+        63,
+        "wrote tile[0], and thread (62, 0, 0) of kernel 'probe' wrote it",
+        """tile[0] = 0; // ?
+        <<|SYNC;>>
+        if (t == 63) tile[0] = 7; // !""",
+    ),
+    "a flag that the whole group reads": (
+        "race",
+        0,
+        "read tile[0], and thread (5, 0, 0) of kernel 'probe' wrote it",
+        """if (t == 5) tile[0] = 1; // ?
+        <<|SYNC;>>
+        if (tile[0] == 1) // !
+            SYNC;""",
+    ),
     "two barriers": (
         "barrier",
         0,
@@ -333,6 +358,19 @@ def test_quiet_on_padding_tables_and_private_memory(check):
     np.testing.assert_allclose(y.numpy(), 7 - i + 11 * (i % 4 + 1) + 1 + 3 * (i % 2), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "tile[0] = 5; int twice = 2 * given[0]; y[i] = tile[0] * twice; SYNC;",
+        "if (t < 9) tile[0] = 5; int n = given[2]; if (t < 9) y[i] = tile[0] * n; SYNC;",
+        "int five = set(tile); y[i] = tile[0] + five; SYNC;",
+        "if (t > 0) return; tile[0] = 1; int own = tile[0]; SYNC; y[i] = own;",
+    ],
+)
+def test_quiet_when_threads_read_back_what_each_of_them_stored(check, body):
+    launch(check, source("int set(threadgroup int *p) { return *p = 5; }---" + body, mended=False))
+
+
 def test_a_finding_shows_the_users_file(check, tmp_path):
     (tmp_path / "helper é.h").write_text("void put(device int *y) {\n    y[4] = 1;\n}\n")
     path = tmp_path / "main.metal"
@@ -342,13 +380,49 @@ def test_a_finding_shows_the_users_file(check, tmp_path):
         check.synchronize()
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "simdgroup_load(m[n], at);",
+        "metal::simdgroup_store(m[n], at);",
+        "atomic_fetch_add_explicit((device atomic_float *)at, 1, memory_order_relaxed);",
+        "*(device float4 *)at += 1;",
+        "sum += *(device half *)at;",
+        "sincos(sum, *at);",
+    ],
+)
+def test_a_library_call_in_a_template_has_its_callers_line(check, statement):
+    kernel = check.kernel(f"""#include <metal_stdlib>
+    using namespace metal;
+    template <int N> void work(device float *y, uint i) {{
+        simdgroup_float8x8 m[N] = {{}};
+        float sum = i;
+        device float *at = y + 64 + i / 32;
+        for (int n = 0; n < N; n++) {{
+            {statement}
+            at += 8;
+        }}
+        y[i] = sum + m[1].thread_elements()[0];
+    }}
+    kernel void k(device float *y, uint i [[thread_position_in_grid]]) {{ work<7>(y, i); }}""")
+    kernel(check.zeros(64), threads=32)
+    with pytest.raises(mc.CheckError, match="out-of-bounds") as caught:
+        check.synchronize()
+    assert caught.value.line == 8
+
+
+def test_a_null_pointer_is_not_taken_for_a_wild_index(check):
+    with pytest.raises(mc.CheckError, match="read address 0x4, through a null pointer"):
+        launch(check, source("y[i] = ((device Pair *)(ulong)y[i])->b;", mended=False))
+
+
 def test_a_finding_in_a_pointwise_body(check):
     lookup = check.pointwise(
         "in int n, in T table[], out T y", "T scale = 2;\ny = scale * table[n];"
     )
     lookup(check.array(np.arange(5, dtype=np.int32)), check.zeros(4))
     with pytest.raises(
-        mc.CheckError, match=r"(?s)table\w*\[4\].*y = scale \* table\[n\];"
+        mc.CheckError, match=r"(?s)read table\[4\].*y = scale \* table\[n\];"
     ) as caught:
         check.synchronize()
     assert caught.value.line == 2

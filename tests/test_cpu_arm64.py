@@ -69,6 +69,18 @@ def test_fibers_keep_their_registers(launch, device):
     np.testing.assert_array_equal(np.array(launch(body, device).split(), int), expected)
 
 
+def test_check_on_a_split_kernel(launch):
+    body = """threadgroup int tile[96];
+    tile[t] = i;
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    y[i] = tile[1] + tile[2];
+    %s
+    if (t == 95) tile[2] = 0;"""
+    barrier = "threadgroup_barrier(mem_flags::mem_threadgroup);"
+    assert launch(body % barrier, "check").split() == ["3"] * 96 + ["195"] * 96
+    assert "race: thread (95, 0, 0)" in launch(body % "", "check")
+
+
 def test_faults(launch):
     assert "at address 0x1000" in launch("simd_sum(1); *(device int *)(0x1000ul + i / 999) = 1;")
     assert "division by zero" in launch("y[i] = 1000 / int(i - 100);")

@@ -65,6 +65,21 @@ host = np.ones(1 << 18, 'f4')
     assert growth(run_python, dev, setup, "slow(dev.array(host))", 400) < 64 << 20
 
 
+@pytest.mark.measures_process
+def test_check_takes_memory_in_proportion_to_the_buffers(run_python):
+    program = f"""{RESIDENT}
+dev = mc.Device("check")
+kernel = dev.kernel("kernel void k(device float *y, uint i [[thread_position_in_grid]]) {{y[i]++;}}")
+y = dev.zeros(1 << 21)
+kernel(y[:64]); dev.synchronize()
+before = peak()
+for launch in range(3): kernel(y)
+dev.synchronize()
+print((peak() - before) / y.nbytes)
+"""
+    assert 3 < float(run_python(program).stdout) < 6
+
+
 def test_used_follows_live_buffers_with_work_in_flight(dev, axpy):
     gc.collect()
     dev.synchronize()

@@ -228,3 +228,8 @@ bool mc_source_is_current(const mc_source *source) {
     }
     return true;
 }
+
+const char *mc_source_users_name(const mc_source *source, const char *parameter) {
+    size_t length = strlen("data_");
+    return parameter + (source->generated && strncmp(parameter, "data_", length) == 0 ? length : 0);
+}

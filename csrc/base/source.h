@@ -47,6 +47,9 @@ void mc_source_free(mc_source *source);
 bool mc_source_include(mc_source *source, const mc_file *from, const char *name, bool quoted,
                        const mc_file **found, mc_error *error);
 
+// What the user calls a kernel's parameter: a pointwise kernel takes its argument x as data_x.
+const char *mc_source_users_name(const mc_source *source, const char *parameter);
+
 // Of the main text and the options, without the includes.
 mc_digest mc_source_digest(const mc_source *source);
 // Whether every path that was tried still holds what it held.

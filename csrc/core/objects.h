@@ -123,6 +123,10 @@ typedef struct {
     bool whole_groups; // threads == groups * group_size
 } mc_grid;
 
+static inline uint64_t mc_grid_group_count(const mc_grid *grid) {
+    return (uint64_t)grid->groups[0] * grid->groups[1] * grid->groups[2];
+}
+
 // Row-major C = alpha * op(A) * op(B) + beta * C, for arguments A, B, C. Strides count elements.
 typedef struct {
     mc_scalar scalar;

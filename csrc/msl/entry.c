@@ -132,7 +132,7 @@ static void write_call(const writer *w) {
     if (at->qualifier == at->name) {
         write_scope_name(w, w->kernel->scope);
     }
-    bool is_split = lowering->form == MC_MSL_SPLIT;
+    bool is_split = lowering->form.is_split;
     mc_write_range(lowering, (mc_range){at->qualifier, at->name + !is_split});
     mc_put(lowering, is_split ? "__mc_split" : " ");
     mc_write_range(lowering, template_arguments(w));
@@ -184,7 +184,7 @@ static void write_struct(const writer *w) {
     uint32_t slots = threadgroup_slots(w);
     mc_put(lowering, "static constexpr unsigned slot_count = %d;",
            slots ? 32 - __builtin_clz(slots) : 0);
-    if (lowering->form == MC_MSL_CHECKED) {
+    if (lowering->form.is_checked) {
         write_threadgroup_parameters(w);
     }
     mc_put(lowering, "static constexpr unsigned max_group_size =");

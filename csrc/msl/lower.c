@@ -39,7 +39,7 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
     mc_text_printf(code, "#define __MC_FAST_MATH %d\n#define __MC_FLOAT64 %d\n", source->fast_math,
                    source->float64);
     mc_text_add(code, lowering->has_designators ? MC_MSL_DESIGNATORS_MARK : "");
-    mc_text_add(code, lowering->form == MC_MSL_SPLIT ? "#define __MC_SPLIT 1\n" : "");
+    mc_text_add(code, lowering->form.is_split ? "#define __MC_SPLIT 1\n" : "");
     mc_text_add(code, lowering->has_safe_math ? "#include <mc/safe_math.h>\n" : "");
     mc_text_add(code, "#include <mc/base.h>\n");
     if (!mc_write_includes(lowering, code)) {
@@ -52,8 +52,8 @@ static bool write_prologue(const mc_lowering *lowering, mc_text *code) {
     }
     mc_text_add(code, lowering->has_member_casts ? "#include <mc/cuda/member_cast.h>\n" : "");
     mc_text_add(code, lowering->has_meetings ? "#include <mc/cpu/regions.h>\n" : "");
-    mc_text_add(code, lowering->form == MC_MSL_SPLIT ? "#include <mc/cpu/split.h>\n" : "");
-    mc_text_add(code, lowering->form == MC_MSL_CHECKED ? "#include <mc/cpu/check.h>\n" : "");
+    mc_text_add(code, lowering->form.is_split ? "#include <mc/cpu/split.h>\n" : "");
+    mc_text_add(code, lowering->form.is_checked ? "#include <mc/cpu/check.h>\n" : "");
     mc_text_add(code, "#include <mc/lowered.h>\n");
     mc_text_add(code, lowering->kernel ? "#include <mc/reflect.h>\n" : "");
     write_swizzles(lowering, code);
@@ -86,11 +86,11 @@ static bool write_unit(mc_lowering *lowering, const mc_entry_point *entry, mc_te
     }
     for (uint32_t i = 1; i < unit->declarations.count && !lowering->failed; i++) {
         const mc_declaration *declaration = &unit->declarations.items[i];
-        if (entry && i == entry->definition && lowering->form == MC_MSL_SPLIT) {
+        if (entry && i == entry->definition && lowering->form.is_split) {
             if (mc_write_split(lowering, declaration)) {
                 continue;
             }
-            lowering->form = MC_MSL_THREADS;
+            lowering->form.is_split = false;
         }
         if (lowering->reached[i] && declaration->kind != MC_DECLARES_KERNEL_INSTANCE) {
             mc_write_declaration(lowering, declaration);
@@ -142,9 +142,9 @@ static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel
     mc_text_free(&lowering.text);
     *form = lowering.form;
     // Storage that is declared inside a split kernel's loops would not be shared.
-    if (ok && *form == MC_MSL_SPLIT && lowering.group_storage_count < lowering.storage_count) {
+    if (ok && form->is_split && lowering.group_storage_count < lowering.storage_count) {
         mc_text_free(code);
-        *form = MC_MSL_THREADS;
+        form->is_split = false;
         return lower(unit, form, kernel, constants, constant_count, code, buffers, error);
     }
     return ok;
@@ -152,7 +152,7 @@ static bool lower(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel
 
 bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant *constants,
                   size_t constant_count, mc_text *code, mc_msl_buffers *buffers, mc_error *error) {
-    mc_msl_form form = MC_MSL_THREADS;
+    mc_msl_form form = {0};
     return lower(unit, &form, kernel, constants, constant_count, code, buffers, error);
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     uint32_t object;  // at such a dot: where its object starts
     uint32_t closers; // how many ) follow it
     bool opens_arm, opens_choice, opens_field, closes_field, opens_touch;
+    bool opens_mark;
     bool opens_cast, closes_cast; // the parentheses of a cast that becomes mc::member_cast
     bool assigned;                // at a swizzle's dot
     uint32_t region_note;         // 1 more than the index of the first that goes before it
@@ -114,6 +115,9 @@ void mc_find_overtaking_stores(mc_lowering *lowering, const mc_outline *function
 
 // touches.c: plans the checks of alignment that clang does not make for the check device.
 void mc_plan_touches(mc_lowering *lowering, mc_range range);
+
+// marks.c: plans what gives a call of the library its caller's line on the check device.
+void mc_plan_marks(mc_lowering *lowering, mc_range range);
 
 // split.c: writes the kernel, split at its barriers, as __mc_split; or nothing, if it cannot be.
 bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel);

@@ -42,14 +42,13 @@ bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant
 #define MC_MSL_DESIGNATORS_MARK "#define __MC_DESIGNATORS\n"
 
 // How the CPU is to run the threads of a group.
-typedef enum {
-    MC_MSL_THREADS, // one call of mc_kernel::run for each, as mc_msl_lower writes it
-    MC_MSL_CHECKED, // the same, and each records the way that it came to a barrier
-    MC_MSL_SPLIT,   // one call for them all: see mc/cpu/split.h
+typedef struct {
+    bool is_split;   // one call of mc_kernel::run is for them all: see mc/cpu/split.h
+    bool is_checked; // by the check device, so each records the way that it came to a barrier
 } mc_msl_form;
 
-// Most kernels with barriers can be split; for any other, *form becomes MC_MSL_THREADS. A split
-// kernel that does not compile may still be valid, so try it again in that form.
+// Most kernels with barriers can be split; for any other, this clears form->is_split. A split
+// kernel that does not compile may still be valid, so try it again whole.
 bool mc_msl_lower_as(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
                      const mc_constant *constants, size_t constant_count, mc_text *code,
                      mc_error *error);

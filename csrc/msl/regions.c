@@ -113,7 +113,7 @@ static void find_waits(mc_lowering *lowering) {
 
 // The calls of simdgroup_matrix need no regions, since every lane must make them.
 void mc_find_meetings(mc_lowering *lowering) {
-    const char *names = lowering->form == MC_MSL_CHECKED
+    const char *names = lowering->form.is_checked
                             ? "simd_* quad_* simdgroup_barrier threadgroup_barrier"
                             : "simd_* quad_* simdgroup_barrier";
     bool changed = false;
@@ -125,7 +125,7 @@ void mc_find_meetings(mc_lowering *lowering) {
         }
     }
     // The check device reports a kernel that needs them, since MSL does not promise lockstep.
-    if (lowering->has_meetings && lowering->form != MC_MSL_CHECKED) {
+    if (lowering->has_meetings && !lowering->form.is_checked) {
         find_waits(lowering);
     }
     for (int pass = 0; changed && pass < MOST_PASSES; pass++) {

@@ -171,7 +171,7 @@ static void write_marks(mc_lowering *lowering, uint32_t at) {
         mc_move_to(lowering, &lowering->tokens[at]);
     }
     if (flags & MC_ADD_INLINE) {
-        mc_put(lowering, lowering->declaration->is_kernel && lowering->form != MC_MSL_CHECKED
+        mc_put(lowering, lowering->declaration->is_kernel && !lowering->form.is_checked
                              ? "__MC_INLINE"
                              : "inline");
     }
@@ -197,7 +197,7 @@ static void write_marks(mc_lowering *lowering, uint32_t at) {
 static void write_openers(mc_lowering *lowering, uint32_t at) {
     const mc_wrapping *wrapping = mc_wrapping_at(lowering, at);
     if (!wrapping->opens_arm && !wrapping->opens_choice && !wrapping->swizzle &&
-        !wrapping->opens_field && !wrapping->opens_touch) {
+        !wrapping->opens_field && !wrapping->opens_touch && !wrapping->opens_mark) {
         return;
     }
     mc_move_to(lowering, &lowering->tokens[at]);
@@ -212,6 +212,9 @@ static void write_openers(mc_lowering *lowering, uint32_t at) {
     }
     if (wrapping->opens_touch) {
         mc_put(lowering, "(::mc::cpu::touch(),");
+    }
+    if (wrapping->opens_mark) {
+        mc_put(lowering, "(::mc::cpu::mark_line(),");
     }
 }
 
@@ -258,8 +261,9 @@ bool mc_begin_declaration(mc_lowering *lowering, const mc_declaration *declarati
         lowering->failed = !mc_msl_out_of_memory(lowering->error);
     } else if (declaration->kind < MC_OPENS_NAMESPACE) {
         mc_plan_wrappings(lowering, range);
-        if (lowering->form == MC_MSL_CHECKED) {
+        if (lowering->form.is_checked) {
             mc_plan_touches(lowering, range);
+            mc_plan_marks(lowering, range);
         }
     }
     return !lowering->failed;

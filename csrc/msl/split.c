@@ -83,11 +83,19 @@ static void write_construction(const writer *w, const mc_variable *variable) {
     mc_put(lowering, is_bare ? ");" : ";");
 }
 
+static bool is_held(const writer *w, const mc_variable *variable) {
+    return w->lowering->form.is_checked && variable->keeping == MC_KEPT_PER_THREAD &&
+           !variable->is_lent;
+}
+
 // Gives the variable its name inside a loop.
 static void write_binding(const writer *w, const mc_variable *variable) {
     if (variable->keeping == MC_KEPT_PER_THREAD) {
-        mc_put(w->lowering, "__mc_type_of%u &%s = __mc_array%u[__mc_thread];", variable->name,
-               name_of(w, variable), variable->name);
+        mc_put(w->lowering,
+               is_held(w, variable) ? "::mc::cpu::held<__mc_type_of%u>" : "__mc_type_of%u &",
+               variable->name);
+        mc_put(w->lowering, "%s = __mc_array%u[__mc_thread];", name_of(w, variable),
+               variable->name);
     } else if (variable->is_parameter) {
         mc_put(w->lowering, "const __mc_type_of%u %s =", variable->name, name_of(w, variable));
         write_position(w, variable);
@@ -249,6 +257,13 @@ static void write_loop(const writer *w, loop steps) {
             write_binding(w, variable);
         }
     }
+    for (uint32_t i = 0; i < w->plan.variables.count; i++) {
+        const mc_variable *variable = &w->plan.variables.items[i];
+        if (variable->is_needed && is_held(w, variable)) {
+            mc_put(lowering, "::mc::cpu::put_back(__mc_array%u[__mc_thread], %s);", variable->name,
+                   name_of(w, variable));
+        }
+    }
     mc_put(lowering, "} __mc_goes_on = true; })) return;");
 }
 
@@ -263,7 +278,8 @@ static void write_group_step(const writer *w, const mc_split_step *step) {
     } else if (step->kind == MC_STEP_ONCE &&
                mc_write_storage(lowering, step->tokens.begin, step->tokens.end)) {
         lowering->group_storage_count += lowering->storage_count - before;
-    } else if (step->kind == MC_STEP_ONCE) {
+    } else if (step->kind == MC_STEP_ONCE ||
+               (step->kind == MC_STEP_BARRIER && lowering->form.is_checked)) {
         mc_write_range(lowering, step->tokens);
     }
 }

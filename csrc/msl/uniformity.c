@@ -18,6 +18,7 @@ typedef struct {
     mc_split_plan *plan;
     bool has_atomics;
     bool has_private_pointers; // or may have
+    bool is_checked;           // so a read must stay where it was written
 } analysis;
 
 static mc_variable *variable_at(const analysis *a, uint32_t at) {
@@ -306,7 +307,8 @@ static bool is_recomputable(const analysis *a, const mc_variable *variable) {
         }
         if (other && (other->keeping > MC_KEPT_COMPUTED || other->is_assigned ||
                       (other->is_lent && !other->is_constant && other->keeping == MC_KEPT_ONCE) ||
-                      (other->is_reference && !other->is_array && other->is_writable_memory))) {
+                      (other->is_reference && !other->is_array &&
+                       (other->is_writable_memory || a->is_checked)))) {
             return false;
         }
     }
@@ -400,7 +402,8 @@ bool mc_settle_split(const mc_lowering *lowering, mc_range body, mc_split_plan *
                   plan,
                   mc_reaches_any(lowering, "atomic_*"),
                   mc_mentions(lowering->tokens, body, S_THREAD) ||
-                      mc_mentions(lowering->tokens, body, S_AUTO)};
+                      mc_mentions(lowering->tokens, body, S_AUTO),
+                  lowering->form.is_checked};
     for (uint32_t i = 0; i < plan->variables.count; i++) {
         note_uses(&a, &plan->variables.items[i]);
         note_borrowing(&a, &plan->variables.items[i]);

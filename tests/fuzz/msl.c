@@ -55,8 +55,9 @@ static void compile(mc_source *source, mc_msl_target target) {
         lower(unit, names[i], true);
         lower(unit, names[i], false);
         if (target == MC_MSL_CPU) {
-            lower_as(unit, names[i], MC_MSL_SPLIT);
-            lower_as(unit, names[i], MC_MSL_CHECKED);
+            lower_as(unit, names[i], (mc_msl_form){.is_split = true});
+            lower_as(unit, names[i], (mc_msl_form){.is_split = true, .is_checked = true});
+            lower_as(unit, names[i], (mc_msl_form){.is_checked = true});
         }
     }
     mc_msl_free(unit);

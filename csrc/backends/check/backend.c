@@ -1,4 +1,4 @@
-// The check device: the cpu device with one worker, whose kernels report every access they make.
+// The check device: the cpu device, whose kernels report every access they make.
 #include "core/backend.h"
 
 #include <stdlib.h>
@@ -6,17 +6,28 @@
 
 #include "backends/check/lines.h"
 #include "backends/check/memory.h"
+#include "backends/check/quiet.h"
 #include "backends/check/watch.h"
 #include "backends/cpu/commands.h"
 #include "backends/cpu/kernel.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/memory.h"
 #include "backends/lowered.h"
+#include "base/host.h"
+
+static void edit_assembly(const mc_text *assembly, mc_text *edited) {
+    mc_text with_lines = {0};
+    mc_check_add_line_table(assembly, &with_lines);
+    mc_quiet_edit_assembly(&with_lines, edited);
+    edited->failed |= with_lines.failed;
+    mc_text_free(&with_lines);
+}
 
 // Optimised a little, for speed, but with each statement's code kept together and in order.
 static const mc_cpu_target TARGET = {
     .recipe.options =
-        {"-O1 -D__MC_CHECK=1 -fsanitize=thread,alignment -foptimize-sibling-calls",
+        {"-O1 -D__MC_CHECK=1 -D__restrict= -D__restrict__= -fsanitize=thread,alignment "
+         "-foptimize-sibling-calls",
          "-g -gdwarf-4 -gno-variable-location-views -fno-reorder-blocks -fno-tree-sink "
          "-fno-tree-loop-im -fno-sanitize-undefined-trap-on-error "
          "--param=tsan-instrument-func-entry-exit=0",
@@ -24,142 +35,78 @@ static const mc_cpu_target TARGET = {
          "-fno-max-type-align -fno-sanitize-thread-func-entry-exit "
          "-mllvm -tsan-instrument-read-before-write -mllvm -enable-tail-merge=false "
          "-mllvm -simplifycfg-hoist-common=false -mllvm -simplifycfg-sink-common=false"},
-    .recipe.edit_assembly = mc_check_add_line_table,
-    .form = MC_MSL_CHECKED,
+    .recipe.edit_assembly = edit_assembly,
+    .form = {.is_split = true, .is_checked = true},
     .threadgroup_gap = MC_CHECK_THREADGROUP_GAP,
 };
 
-static bool has_padding(const mc_type *type) {
-    while (type->kind == MC_TYPE_ARRAY) {
-        type = type->element;
-    }
-    size_t lanes = type->kind == MC_TYPE_VECTOR ? type->count : 1;
-    bool is_plain = type->kind == MC_TYPE_SCALAR || type->kind == MC_TYPE_VECTOR;
-    // Bytes are how kernels spell "anything".
-    return !is_plain || type->size == 1 || type->size != lanes * mc_scalars[type->scalar].size;
+static mc_watch *leader_of(const mc_executor *executor) {
+    return &((mc_checker *)executor->runner_state)->workers[0].watch;
 }
 
-// Memory that nothing writes needs no history.
-static bool can_race(const mc_step *step, const mc_argument *argument) {
-    for (size_t i = 0; i < step->command->argument_count; i++) {
-        const mc_argument *other = &step->command->arguments[i];
-        if (other->storage == argument->storage && other->access & MC_WRITES) {
-            return true;
+static void run_groups(mc_worker *worker, const void *watch, uint64_t first, uint64_t end) {
+    (void)worker;
+    mc_check_run_groups((mc_watch *)watch, first, end);
+}
+
+// Returns whether there was anything to learn.
+static bool learn_refinements(const mc_watch *watch, mc_cpu_module *module) {
+    bool has_learnt = false;
+    for (size_t i = 0; !watch->step->has_company && i < watch->step->command->argument_count; i++) {
+        const mc_shadow *shadow = watch->spans[i].shadow;
+        if (shadow && MC_COARSEST_SHIFT - shadow->shift > module->refinements[i]) {
+            module->refinements[i] = (uint8_t)(MC_COARSEST_SHIFT - shadow->shift);
+            has_learnt = true;
         }
     }
-    return step->has_company && argument->access != 0;
+    return has_learnt;
 }
 
-static bool add_argument(mc_watch *watch, size_t index, const mc_parameter *parameter) {
-    const mc_argument *argument = &watch->step->command->arguments[index];
-    const mc_storage *storage = argument->storage;
-    void *address = mc_cpu_argument_address(watch->step, index);
-    if (!storage && address) {
-        address = memcpy(watch->values[index + 1], address, argument->size); // to stand apart
+static mc_fault dispatch(mc_executor *executor, const mc_step *step) {
+    const mc_command *command = step->command;
+    mc_cpu_module *module = command->dispatch.variant;
+    mc_watch *watch = leader_of(executor);
+    *module->program->hooks = mc_check_hooks;
+    mc_fault fault;
+    if (mc_check_try_sharing(executor, step, &fault)) {
+        return fault;
     }
-    mc_span *span = &watch->spans[watch->span_count++];
-    *span = (mc_span){.start = (uintptr_t)address,
-                      .size = argument->size,
-                      .unwritten = storage ? mc_check_unwritten(storage) : NULL,
-                      .offset = argument->offset,
-                      .kind = storage ? MC_SPAN_BUFFER : MC_SPAN_VALUE,
-                      .has_padding = parameter && has_padding(parameter->type),
-                      .name = parameter ? parameter->name : "",
-                      .element_size = parameter ? MC_MAX(parameter->type->size, 1) : 1};
-    if (!storage || !can_race(watch->step, argument) || (!parameter && !watch->step->has_company)) {
-        return true;
-    }
-    span->shadow =
-        mc_history_shadow(&watch->history, (uintptr_t)storage->block.host, storage->size);
-    return span->shadow != NULL;
-}
-
-static bool add_threadgroup(mc_watch *watch, const void *start, size_t size, const char *name,
-                            size_t element_size) {
-    mc_shadow *shadow = mc_history_shadow(&watch->history, (uintptr_t)start, size);
-    watch->spans[watch->span_count++] = (mc_span){.start = (uintptr_t)start,
-                                                  .size = size,
-                                                  .shadow = shadow,
-                                                  .kind = MC_SPAN_THREADGROUP,
-                                                  .name = name,
-                                                  .element_size = MC_MAX(element_size, 1)};
-    return shadow != NULL;
-}
-
-static bool add_threadgroup_memory(mc_watch *watch, const mc_cpu_array *arrays) {
-    const mc_command *command = watch->step->command;
-    bool ok = true;
-    for (const mc_cpu_array *array = arrays; ok && array; array = array->next) {
-        ok = add_threadgroup(watch, (char *)watch->arena + array->offset, array->size, array->name,
-                             array->element_size);
-    }
-    mc_cpu_place_threadgroup_memory(command, MC_CHECK_THREADGROUP_GAP, watch->arena);
-    const mc_cpu_module *module = command->dispatch.variant;
-    for (const mc_cpu_slot *slot = module->program->slots; ok && slot->name; slot++) {
-        ok = add_threadgroup(watch, watch->arena->threadgroup[slot->index],
-                             (size_t)command->dispatch.threadgroup_units[slot->index] * 16,
-                             slot->name, slot->element_size);
-    }
-    return ok;
-}
-
-static void run_groups(mc_worker *worker, const void *work, uint64_t first, uint64_t end) {
-    (void)worker;
-    mc_watch *watch = (mc_watch *)work;
-    const mc_cpu_module *module = watch->step->command->dispatch.variant;
-    mc_fiber_observer observer = mc_check_observer(watch);
-    mc_fibers_run(watch->arena, module->program, first, end, &observer);
-}
-
-static mc_fault dispatch(mc_watch *watch) {
-    const mc_command *command = watch->step->command;
-    const mc_kernel *kernel = command->dispatch.kernel;
-    const mc_cpu_program *program = ((mc_cpu_module *)command->dispatch.variant)->program;
-    const mc_cpu_array *arrays = program->arrays ? *program->arrays : NULL;
-    const uint32_t *size = command->dispatch.grid.group_size,
-                   *groups = command->dispatch.grid.groups;
-    size_t most_spans = command->argument_count + MC_MAX_BUFFERS;
-    for (const mc_cpu_array *array = arrays; array; array = array->next) {
-        most_spans++;
-    }
-    watch->spans = mc_realloc(watch->spans, most_spans * sizeof *watch->spans);
-    bool ok = mc_fibers_reserve(&watch->worker->fibers, size[0] * size[1] * size[2]);
-    watch->arena = watch->worker->fibers.arena;
-    for (size_t i = 0; ok && i < command->argument_count; i++) {
-        ok = add_argument(watch, i, &kernel->signature.parameters[i]);
-    }
-    if (!ok || !add_threadgroup_memory(watch, arrays)) {
+    mc_history_start_command(&watch->history, step->order);
+    if (!mc_watch_arguments(watch, executor->runner_state) || !mc_watch_arena(watch)) {
         return (mc_fault){MC_FAULT_MEMORY, 0};
     }
-    mc_cpu_describe_launch(watch->step, &watch->arena->launch);
-    for (size_t i = 0; i < command->argument_count; i++) {
-        watch->arena->launch.buffers[i] = (void *)watch->spans[i].start;
+    uint64_t groups = mc_grid_group_count(&command->dispatch.grid);
+    double start = mc_host_seconds();
+    fault = mc_worker_run(watch->worker, run_groups, watch, 0, groups,
+                          command->dispatch.kernel->library->source.fast_math);
+    module->unit_seconds = (mc_host_seconds() - start) / (double)groups;
+    // Either would have spoilt a trial, and need not spoil the next.
+    if (learn_refinements(watch, module) || fault.kind != MC_FAULT_NONE ||
+        watch->finding.kind != MC_ERROR_NONE) {
+        module->runs_in_order = false;
     }
-    memset((void *)watch->recent, 0, sizeof watch->recent);
-    watch->code_start = mc_check_code_start(command);
-    watch->constant_page = watch->code_start / MC_CHECK_PAGE;
-    watch->next_group = 0;
-    *program->hooks = mc_check_hooks(watch);
-    return mc_worker_run(watch->worker, run_groups, watch, 0,
-                         (uint64_t)groups[0] * groups[1] * groups[2],
-                         kernel->library->source.fast_math);
+    return fault;
 }
 
 static void note_transfer(mc_worker *worker, const void *work, uint64_t first, uint64_t end) {
     (void)worker;
     mc_watch *watch = (mc_watch *)work;
     for (uint64_t i = first; i < end; i++) {
-        mc_check_transfer(watch, &watch->spans[i], i + 1 == end);
+        const mc_span *span = &watch->spans[i];
+        if (span->shadow) {
+            mc_check_history(watch,
+                             &(mc_access){span, span->start, span->size, watch->now, i + 1 == end});
+        }
     }
 }
 
-static mc_fault watch_transfer(mc_watch *watch) {
-    const mc_command *command = watch->step->command;
-    bool is_copy = command->kind == MC_COMMAND_COPY;
-    watch->spans = mc_realloc(watch->spans, 2 * sizeof *watch->spans);
-    mc_history_start_group(&watch->history, command, 0);
-    if (watch->history.runs.failed || !add_argument(watch, 0, NULL) ||
-        (is_copy && !add_argument(watch, 1, NULL))) {
+static mc_fault watch_transfer(mc_executor *executor, const mc_step *step) {
+    mc_watch *watch = leader_of(executor);
+    bool is_copy = step->command->kind == MC_COMMAND_COPY;
+    mc_history_start_command(&watch->history, step->order);
+    mc_history_start_group(&watch->history, step->command, 0);
+    mc_watch_note_time(watch);
+    if (watch->history.runs.failed || !mc_watch_arguments(watch, executor->runner_state)) {
         return (mc_fault){MC_FAULT_MEMORY, 0};
     }
     const mc_span *source = &watch->spans[0], *target = &watch->spans[is_copy];
@@ -168,22 +115,28 @@ static mc_fault watch_transfer(mc_watch *watch) {
     return mc_worker_run(watch->worker, note_transfer, watch, 0, watch->span_count, false);
 }
 
-// Ends the history, and fails the batch if there was a finding in it.
+void mc_watch_end_section(mc_watch *watch, uint32_t time) {
+    mc_error_clear(&watch->finding);
+    mc_history_end_section(&watch->history, time);
+    mc_writers_clear(&watch->writers);
+    watch->repeat.access.span = NULL;
+    watch->stops_with_group = watch->is_trial = false;
+    watch->turns = NULL;
+}
+
+// Fails the batch if there was a finding in the section.
 static bool end_section(mc_watch *watch, mc_batch *batch) {
     bool is_clean = watch->finding.kind == MC_ERROR_NONE;
     if (!is_clean) {
         mc_error_copy(&batch->error, &watch->finding);
         batch->failed_entry = watch->finding_entry;
     }
-    mc_error_clear(&watch->finding);
-    mc_history_clear(&watch->history);
-    watch->repeat.access.span = NULL;
-    watch->stops_with_group = false;
+    mc_watch_end_section(watch, 0);
     return is_clean;
 }
 
 static bool run_step(mc_executor *executor, const mc_step *step, mc_batch *batch) {
-    mc_watch *watch = executor->runner_state;
+    mc_watch *watch = leader_of(executor);
     const mc_command *command = step->command;
     if (step->order == MC_AFTER_ALL) {
         if (!end_section(watch, batch)) {
@@ -198,37 +151,48 @@ static bool run_step(mc_executor *executor, const mc_step *step, mc_batch *batch
     }
     watch->worker = &executor->team.members[0].worker;
     watch->step = step;
-    watch->span_count = 0;
-    mc_history_start_command(&watch->history, step->order);
     bool is_dispatch = command->kind == MC_COMMAND_DISPATCH;
     // After a finding, end_batch replaces this error.
-    return mc_cpu_report_fault(step, is_dispatch ? dispatch(watch) : watch_transfer(watch),
+    return mc_cpu_report_fault(step, (is_dispatch ? dispatch : watch_transfer)(executor, step),
                                batch) &&
            (is_dispatch || mc_cpu_run_step(executor, step, batch));
 }
 
 static void end_batch(mc_executor *executor, mc_batch *batch) {
-    end_section(executor->runner_state, batch);
+    end_section(leader_of(executor), batch);
+}
+
+static size_t checker_size(const mc_device *device) {
+    return sizeof(mc_checker) + device->info.compute_units * sizeof((mc_checker *)0)->workers[0];
+}
+
+static void clear_checker(const mc_device *device) {
+    mc_checker *checker = ((mc_executor *)device->native)->runner_state;
+    memset(&checker->snapshot, 0, checker_size(device) - offsetof(mc_checker, snapshot));
 }
 
 static bool open_device(mc_device *device, mc_error *error) {
     static const mc_runner RUNNER = {run_step, end_batch};
-    mc_watch *watch = aligned_alloc(_Alignof(mc_watch), sizeof *watch);
-    if (!watch) {
-        return mc_cpu_fail_to_allocate(sizeof *watch, error);
-    }
-    if (!mc_cpu_describe(&device->info, error) || !mc_executor_open(device, &RUNNER, 1, error)) {
-        free(watch);
+    if (!mc_cpu_describe(&device->info, error)) {
         return false;
     }
-    ((mc_executor *)device->native)->runner_state = memset(watch, 0, offsetof(mc_watch, values));
+    mc_checker *checker = aligned_alloc(_Alignof(mc_checker), checker_size(device));
+    if (!checker) {
+        return mc_cpu_fail_to_allocate(checker_size(device), error);
+    }
+    if (!mc_executor_open(device, &RUNNER, device->info.compute_units, error)) {
+        free(checker);
+        return false;
+    }
+    ((mc_executor *)device->native)->runner_state = checker;
+    clear_checker(device);
     return true;
 }
 
-// The parent's thread may have been anywhere, so nothing that it held can be freed.
+// The parent's threads may have been anywhere, so nothing that they held can be freed.
 static void after_fork(mc_device *device) {
     mc_executor_after_fork(device);
-    memset(((mc_executor *)device->native)->runner_state, 0, offsetof(mc_watch, values));
+    clear_checker(device);
 }
 
 static bool build(mc_kernel *kernel, mc_error *error) {

@@ -5,7 +5,7 @@
 
 #include "backends/check/memory.h"
 
-enum { COARSEST_SHIFT = 2, MAPPED_BYTES = 256 << 10, LAST_TIME = (1 << (64 - MC_TIME_SHIFT)) - 1 };
+enum { MAPPED_BYTES = 256 << 10, SPARE_BYTES = 256 << 20, MOST_SPARES = 32 };
 
 // Groups that started one tick apart; only the last can have taken longer.
 typedef struct {
@@ -14,62 +14,160 @@ typedef struct {
     uint32_t time, count;
 } run;
 
-static size_t cell_bytes(const mc_shadow *shadow) {
-    return ((shadow->size >> shadow->shift) + 1) * sizeof(mc_cell);
+static size_t cell_count(const mc_shadow *shadow) { return (shadow->size >> shadow->shift) + 1; }
+
+static void *allocate_zeros(size_t bytes) {
+    return bytes < MAPPED_BYTES ? calloc(1, bytes) : mc_check_map(bytes);
 }
 
-static bool allocate_cells(mc_shadow *shadow) {
-    size_t bytes = cell_bytes(shadow);
-    shadow->cells = bytes < MAPPED_BYTES ? calloc(1, bytes) : mc_check_map(bytes);
+static void free_zeros(void *start, size_t bytes) {
+    if (bytes < MAPPED_BYTES) {
+        free(start);
+    } else if (start) {
+        munmap(start, bytes);
+    }
+}
+
+static void free_cells(const mc_shadow *shadow) { free_zeros(shadow->cells, shadow->capacity); }
+
+static void free_atomic_cells(const mc_shadow *shadow) {
+    free_zeros(shadow->atomic_cells, cell_count(shadow) * sizeof(mc_atomic_cell));
+}
+
+bool mc_shadow_add_atomic_cells(mc_shadow *shadow) {
+    mc_atomic_cell *cells = allocate_zeros(cell_count(shadow) * sizeof *cells);
+    __atomic_store_n(&shadow->atomic_cells, cells, __ATOMIC_SEQ_CST);
+    return cells != NULL;
+}
+
+static bool take_spare(mc_history *history, size_t bytes, mc_shadow *shadow) {
+    for (mc_shadow **link = &history->spares; *link; link = &(*link)->next) {
+        mc_shadow *spare = *link;
+        if (spare->capacity >= bytes && spare->capacity - bytes <= bytes / 2) {
+            shadow->cells = spare->cells;
+            shadow->capacity = spare->capacity;
+            *link = spare->next;
+            free(spare);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_spare(mc_history *history, const mc_shadow *shadow) {
+    if (shadow->capacity < MAPPED_BYTES || shadow->capacity > SPARE_BYTES) {
+        free_cells(shadow);
+        return;
+    }
+    mc_shadow *spare = mc_alloc(sizeof *spare);
+    *spare =
+        (mc_shadow){.cells = shadow->cells, .capacity = shadow->capacity, .next = history->spares};
+    history->spares = spare;
+}
+
+// Keeps the latest.
+static void trim_spares(mc_history *history, size_t bytes) {
+    unsigned count = 0;
+    for (mc_shadow **link = &history->spares; *link;) {
+        mc_shadow *spare = *link;
+        if (spare->capacity <= bytes && ++count <= MOST_SPARES) {
+            bytes -= spare->capacity;
+            link = &spare->next;
+        } else {
+            *link = spare->next;
+            free_cells(spare);
+            free(spare);
+        }
+    }
+}
+
+static bool allocate_cells(mc_history *history, mc_shadow *shadow) {
+    size_t bytes = cell_count(shadow) * (sizeof(mc_cell) + sizeof(mc_stamp));
+    if (!take_spare(history, bytes, shadow)) {
+        shadow->cells = allocate_zeros(bytes);
+        shadow->capacity = bytes;
+    }
+    shadow->second_reads = shadow->cells ? (mc_stamp *)(shadow->cells + cell_count(shadow)) : NULL;
     return shadow->cells != NULL;
 }
 
-static void free_cells(const mc_shadow *shadow) {
-    if (cell_bytes(shadow) < MAPPED_BYTES) {
-        free(shadow->cells);
-    } else if (shadow->cells) {
-        munmap(shadow->cells, cell_bytes(shadow));
-    }
+// Without leftover stamps, the clock can be set to any time.
+static void set_clock(mc_history *history, uint32_t time) {
+    trim_spares(history, time < history->now || history->has_wrapped ? 0 : SPARE_BYTES);
+    *history = (mc_history){.now = time, .section_start = time + 1, .spares = history->spares};
 }
 
-void mc_history_clear(mc_history *history) {
+void mc_history_end_section(mc_history *history, uint32_t time) {
     for (mc_shadow *shadow = history->shadows, *next; shadow; shadow = next) {
         next = shadow->next;
-        free_cells(shadow);
+        add_spare(history, shadow);
+        free_atomic_cells(shadow);
         free(shadow);
     }
     mc_text_free(&history->runs);
-    *history = (mc_history){0};
+    time = MC_MAX(time, history->now | history->worker_mask);
+    set_clock(history, time > MC_LAST_TIME / 2 ? 0 : time);
 }
 
-mc_shadow *mc_history_shadow(mc_history *history, uintptr_t start, size_t size) {
+void mc_history_join(mc_history *history, uint32_t time, unsigned worker, unsigned worker_count) {
+    set_clock(history, time);
+    history->worker_mask = UINT32_MAX >> __builtin_clz(worker_count);
+    history->now = (time | history->worker_mask) + 1 + worker;
+}
+
+mc_shadow *mc_history_shadow(mc_history *history, uintptr_t start, size_t size, unsigned shift) {
     for (mc_shadow *shadow = history->shadows; shadow; shadow = shadow->next) {
         if (shadow->start == start && shadow->size >= size) {
             return shadow;
         }
     }
     mc_shadow *shadow = mc_alloc(sizeof *shadow);
-    *shadow = (mc_shadow){start, size, COARSEST_SHIFT, NULL, history->shadows};
-    if (!allocate_cells(shadow)) {
+    *shadow = (mc_shadow){.start = start, .size = size, .shift = shift, .next = history->shadows};
+    if (!allocate_cells(history, shadow)) {
         free(shadow);
         return NULL;
     }
     return history->shadows = shadow;
 }
 
-bool mc_shadow_refine(mc_shadow *shadow, unsigned shift) {
-    mc_shadow finer = *shadow;
-    finer.shift = shift;
-    if (!allocate_cells(&finer)) {
-        return false;
-    }
-    for (size_t i = 0; i <= shadow->size >> shift; i++) {
-        mc_cell cell = shadow->cells[i >> (shadow->shift - shift)];
-        if (cell.write || cell.read) { // the others' pages stay untouched
-            finer.cells[i] = cell;
+// The pages of those with no access stay untouched.
+static void copy_cells(const mc_history *history, const mc_shadow *coarse, const mc_shadow *fine) {
+    for (size_t i = 0; i < cell_count(fine); i++) {
+        size_t from = i >> (coarse->shift - fine->shift);
+        mc_cell cell = coarse->cells[from];
+        if (mc_stamp_time(MC_MAX(cell.write, cell.read)) >= history->section_start) {
+            fine->cells[i] = cell;
+            if (cell.read & MC_SEVERAL) {
+                fine->second_reads[i] = coarse->second_reads[from];
+            }
+        }
+        if (coarse->atomic_cells &&
+            (coarse->atomic_cells[from].write || coarse->atomic_cells[from].read)) {
+            fine->atomic_cells[i] = coarse->atomic_cells[from];
         }
     }
-    free_cells(shadow);
+}
+
+bool mc_history_refine(mc_history *history, mc_shadow *shadow, unsigned shift) {
+    mc_shadow finer = *shadow;
+    finer.shift = shift;
+    if (!shadow->is_used) {
+        add_spare(history, shadow);
+        shadow->cells = NULL;
+        shadow->capacity = 0;
+    }
+    if (!allocate_cells(history, &finer)) {
+        return false;
+    }
+    if (shadow->atomic_cells && !mc_shadow_add_atomic_cells(&finer)) {
+        free_cells(&finer);
+        return false;
+    }
+    if (shadow->is_used) {
+        copy_cells(history, shadow, &finer);
+    }
+    free_atomic_cells(shadow);
+    free_cells(shadow); // a spare may hold no stamp of this section
     *shadow = finer;
     return true;
 }
@@ -77,12 +175,17 @@ bool mc_shadow_refine(mc_shadow *shadow, unsigned shift) {
 // When the clock runs out, which takes minutes, all that went before counts as ordered.
 static void start_afresh(mc_history *history) {
     for (const mc_shadow *shadow = history->shadows; shadow; shadow = shadow->next) {
-        for (size_t i = 0; i <= shadow->size >> shadow->shift; i++) {
+        for (size_t i = 0; i < cell_count(shadow); i++) {
             if (shadow->cells[i].write || shadow->cells[i].read) {
                 shadow->cells[i] = (mc_cell){0};
             }
+            if (shadow->atomic_cells &&
+                (shadow->atomic_cells[i].write || shadow->atomic_cells[i].read)) {
+                shadow->atomic_cells[i] = (mc_atomic_cell){0};
+            }
         }
     }
+    trim_spares(history, 0);
     if (history->runs.size > 0) {
         run *first = (run *)history->runs.data;
         const run *last = (run *)(history->runs.data + history->runs.size) - 1;
@@ -90,15 +193,16 @@ static void start_afresh(mc_history *history) {
         history->runs.size = sizeof(run);
     }
     history->now = history->chain_start = history->command_start = history->group_start = 1;
-    history->barrier_time = history->meeting_time = history->atomic_time = 1;
-    history->has_forgotten = true;
+    history->section_start = history->barrier_time = history->meeting_time = 1;
+    history->atomic_time = 1;
+    history->has_forgotten = history->has_wrapped = true;
 }
 
 uint32_t mc_history_tick(mc_history *history) {
-    if (history->now == LAST_TIME) {
+    if (history->now == MC_LAST_TIME) {
         start_afresh(history);
     }
-    return ++history->now;
+    return history->now += history->worker_mask + 1;
 }
 
 void mc_history_start_command(mc_history *history, mc_order order) {
@@ -113,7 +217,7 @@ void mc_history_start_group(mc_history *history, const mc_command *command, uint
     run *last = history->runs.size ? (run *)(history->runs.data + history->runs.size) - 1 : NULL;
     if (last && group > 0 && last->time + last->count == history->now) {
         last->count++;
-    } else {
+    } else if (!history->worker_mask) { // workers that share a launch report nothing
         mc_text_append(&history->runs, &(run){command, group, history->now, 1}, sizeof(run));
     }
 }

@@ -77,7 +77,7 @@ void mc_check_copy_marks(uint8_t *target, size_t target_offset, const uint8_t *s
     for (size_t i = 0; target && source && i < size; i++) {
         if ((source_offset + i) % 8 == 0 && source[(source_offset + i) / 8] == 0) {
             i += 7;
-        } else if (mc_check_is_marked(source, source_offset + i)) {
+        } else if (mc_check_first_marked(source, source_offset + i, 1) == 0) {
             mark_one(target, target_offset + i, true);
         }
     }

@@ -20,8 +20,34 @@ void mc_check_mark(uint8_t *map, size_t offset, size_t size, bool unwritten);
 void mc_check_copy_marks(uint8_t *target, size_t target_offset, const uint8_t *source,
                          size_t source_offset, size_t size);
 
-static inline bool mc_check_is_marked(const uint8_t *map, size_t offset) {
-    return map && map[offset / 8] >> offset % 8 & 1;
+// The bits of the map's byte for `offset` that lie in the range.
+static inline uint8_t mc_check_bits(size_t offset, size_t end) {
+    return (uint8_t)(((1U << MC_MIN(end - offset, 8)) - 1) << offset % 8);
+}
+
+// Counts from `offset`, and gives `size` if there is none.
+static inline size_t mc_check_first_marked(const uint8_t *map, size_t offset, size_t size) {
+    for (size_t at = offset; at < offset + size; at = (at | 7) + 1) {
+        unsigned marks =
+            __atomic_load_n(&map[at / 8], __ATOMIC_RELAXED) & mc_check_bits(at, offset + size);
+        if (marks) {
+            return at / 8 * 8 + (unsigned)__builtin_ctz(marks) - offset;
+        }
+    }
+    return size;
+}
+
+// With `is_shared`, other workers may be marking the bytes next to these.
+static inline void mc_check_mark_written(uint8_t *map, size_t offset, size_t size, bool is_shared) {
+    for (size_t at = offset; at < offset + size; at = (at | 7) + 1) {
+        uint8_t marks = __atomic_load_n(&map[at / 8], __ATOMIC_RELAXED);
+        uint8_t kept = (uint8_t)~mc_check_bits(at, offset + size);
+        if (marks & ~kept && is_shared) {
+            __atomic_fetch_and(&map[at / 8], kept, __ATOMIC_RELAXED);
+        } else if (marks & ~kept) {
+            map[at / 8] = marks & kept;
+        }
+    }
 }
 
 // Zeroed memory that costs nothing until it is touched, or NULL. Free it with munmap.

@@ -1,5 +1,4 @@
 // Puts findings into words: a sentence, then the user's line for each access that it speaks of.
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "backends/check/lines.h"
@@ -7,6 +6,8 @@
 #include "backends/cpu/kernel.h"
 
 enum { NEAR_BYTES = 4096 };
+
+static const uint64_t FURTHEST_INDEX_BYTES = (uint64_t)1 << 40;
 
 // Who made an access, and where in the source.
 typedef struct {
@@ -16,12 +17,6 @@ typedef struct {
     uint32_t thread[3];
     mc_place place;
 } party;
-
-uintptr_t mc_check_code_start(const mc_command *dispatch) {
-    Dl_info found = {0};
-    dladdr(((const mc_cpu_module *)dispatch->dispatch.variant)->program, &found);
-    return (uintptr_t)found.dli_fbase;
-}
 
 static party identify(const mc_watch *watch, mc_stamp stamp) {
     party who = {0};
@@ -75,6 +70,9 @@ static const char *verb(mc_stamp stamp, bool is_write) {
 
 // Reporting allocates, so the task must not be cancelled from here to `conclude`.
 static party begin(const mc_watch *watch, mc_text *text, const char *finding, mc_stamp stamp) {
+    if (watch->is_trial) {
+        mc_check_stop(watch);
+    }
     watch->worker->may_stop = false;
     party who = identify(watch, stamp);
     mc_text_printf(text, "%s: ", finding);
@@ -121,7 +119,8 @@ static const mc_span *intended_span(const mc_watch *watch, const mc_access *acce
     }
     bool is_clear = nearest && index_distance(nearest, access) < NEAR_BYTES &&
                     (!access->span || index_distance(access->span, access) >= NEAR_BYTES);
-    return is_clear || !access->span ? nearest : access->span;
+    bool is_in_reach = nearest && index_distance(nearest, access) < FURTHEST_INDEX_BYTES;
+    return is_clear || (!access->span && is_in_reach) ? nearest : access->span;
 }
 
 static void write_extent(mc_text *text, const mc_span *span, const mc_access *access) {
@@ -148,7 +147,8 @@ void mc_report_out_of_bounds(mc_watch *watch, const mc_access *access) {
         write_element(&text, span, access->address);
         write_extent(&text, span, access);
     } else {
-        mc_text_printf(&text, "address 0x%llx", (unsigned long long)access->address);
+        mc_text_printf(&text, "address 0x%llx%s", (unsigned long long)access->address,
+                       access->address < NEAR_BYTES ? ", through a null pointer" : "");
     }
     write_line(&text, &who, access->is_write ? "written here" : "read here");
     conclude(watch, &text, "out-of-bounds", &who);
@@ -168,6 +168,10 @@ void mc_report_misaligned(mc_watch *watch, const mc_access *access, size_t align
 }
 
 void mc_report_uninitialized(mc_watch *watch, const mc_access *access) {
+    if (watch->finding.kind != MC_ERROR_NONE) {
+        return;
+    }
+    watch->stops_with_group = access->span->kind == MC_SPAN_THREADGROUP;
     mc_text text = {0};
     party who = begin(watch, &text, "uninitialized", access->stamp);
     mc_text_printf(&text, " %s ", verb(access->stamp, false));
@@ -194,7 +198,8 @@ static const char *race_remedy(const mc_watch *watch, mc_stamp earlier) {
 void mc_report_race(mc_watch *watch, const mc_access *access, mc_stamp earlier,
                     bool earlier_wrote) {
     mc_text text = {0};
-    party who = begin(watch, &text, "race", access->stamp), other = identify(watch, earlier);
+    party who = begin(watch, &text, "race", access->stamp);
+    party other = identify(watch, earlier);
     mc_text_printf(&text, " %s ", verb(access->stamp, access->is_write));
     if (who.kernel) {
         write_element(&text, access->span, access->address);

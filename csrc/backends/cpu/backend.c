@@ -10,7 +10,7 @@
 
 static const mc_cpu_target TARGET = {
     .recipe.options = {"-O3", "--param=vect-max-version-for-alias-checks=64", ""},
-    .form = MC_MSL_SPLIT,
+    .form.is_split = true,
     .threadgroup_gap = MC_CPU_THREADGROUP_GAP,
 };
 

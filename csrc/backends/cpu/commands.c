@@ -61,8 +61,8 @@ static void run_groups(mc_worker *worker, const void *work, uint64_t first, uint
 
 static void run_fibers(mc_worker *worker, const void *work, uint64_t first, uint64_t end) {
     const dispatch_work *dispatch = work;
-    const unsigned *size = dispatch->launch.group_size;
-    mc_cpu_arena *arena = ready_arena(worker, dispatch->command, size[0] * size[1] * size[2]);
+    unsigned stacks = mc_fibers_needed(&dispatch->program, dispatch->launch.group_size);
+    mc_cpu_arena *arena = ready_arena(worker, dispatch->command, stacks);
     arena->launch = dispatch->launch;
     mc_fibers_run(arena, &dispatch->program, first, end, NULL);
 }

@@ -17,6 +17,7 @@
 
 enum {
     GUARD_BYTES = 32 << 10,
+    SPARE_STACK_BYTES = 1 << 20,
     // Each guard splits a mapping in two, and Linux allows a process 65530. Stacks past this many
     // go without, and an overflow runs through them into the guard of a lower one.
     MAX_GUARDS = 16384,
@@ -72,6 +73,12 @@ bool mc_fibers_reserve(mc_fibers *fibers, unsigned stack_count) {
     return true;
 }
 
+uintptr_t mc_fibers_spare_stack(mc_fibers *fibers) {
+    uintptr_t end = (uintptr_t)fibers->arena + MC_CPU_ARENA_BYTES;
+    fibers->has_spare_stack = fibers->has_spare_stack || open_span(end - SPARE_STACK_BYTES, end);
+    return fibers->has_spare_stack ? end - 16 : 0;
+}
+
 void mc_fibers_free(mc_fibers *fibers) {
     if (fibers->arena) {
         munmap(fibers->arena, MC_CPU_ARENA_BYTES);
@@ -99,7 +106,8 @@ __attribute__((noinline)) void mc_fibers_switch(mc_cpu_context *from) { mc_cpu_y
 typedef struct {
     mc_cpu_arena *arena;
     const mc_fiber_observer *observer;
-    unsigned count; // of threads in this group
+    unsigned count; // of fibers in this group
+    bool is_one_fiber;
     bool is_linked; // all of them, in one chain or one for each SIMD-group
 } group_state;
 
@@ -234,10 +242,12 @@ static void run_with_lanes(const group_state *group) {
     }
 }
 
-static void number_threads(group_state *group, const unsigned size[3]) {
+static void number_threads(group_state *group, const unsigned *size) {
+    static const unsigned ONE[] = {1, 1, 1};
     memcpy(group->arena->group_size, size, sizeof group->arena->group_size);
     group->count = 0;
     group->is_linked = false;
+    size = group->is_one_fiber ? ONE : size;
     for (unsigned z = 0; z < size[2]; z++) {
         for (unsigned y = 0; y < size[1]; y++) {
             for (unsigned x = 0; x < size[0]; x++) {
@@ -272,12 +282,12 @@ static void enter_group(group_state *group, uint64_t index) {
 
 void mc_fibers_run(mc_cpu_arena *arena, const mc_cpu_program *program, uint64_t first, uint64_t end,
                    const mc_fiber_observer *observer) {
-    const unsigned *size = arena->launch.group_size;
-    for (unsigned i = 0; i < size[0] * size[1] * size[2]; i++) {
+    for (unsigned i = mc_fibers_needed(program, arena->launch.group_size); i-- > 0;) {
         arena->contexts[i] = mc_fibers_context(stack_top(arena, i) - 16, program->run_fiber);
         arena->threads[i].call = NULL;
     }
-    group_state group = {.arena = arena, .observer = observer};
+    group_state group = {
+        .arena = arena, .observer = observer, .is_one_fiber = program->is_one_fiber};
     for (uint64_t index = first; index < end; index++) {
         enter_group(&group, index);
         if (observer) {

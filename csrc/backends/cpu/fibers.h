@@ -11,11 +11,18 @@
 typedef struct {
     mc_cpu_arena *arena;
     unsigned stack_count, guard_count;
+    bool has_spare_stack;
 } mc_fibers;
+
+static inline unsigned mc_fibers_needed(const mc_cpu_program *program, const unsigned size[3]) {
+    return program->is_one_fiber ? 1 : size[0] * size[1] * size[2];
+}
 
 // Maps the arena, with at least this many stacks. False if there is no memory.
 bool mc_fibers_reserve(mc_fibers *fibers, unsigned stack_count);
 void mc_fibers_free(mc_fibers *fibers);
+// Opens a stack in the arena that belongs to no fiber, and returns its top, or 0.
+uintptr_t mc_fibers_spare_stack(mc_fibers *fibers);
 bool mc_fibers_is_guard(const mc_fibers *fibers, uintptr_t address);
 
 // For the check device, which must know what orders two accesses.

@@ -50,9 +50,9 @@ static bool compile_as(const mc_kernel *kernel, const mc_cpu_target *target, mc_
         mc_text_printf(&code,
                        "\n#define __MC_SEES_GROUPS %d\n#define __MC_COPY_VALUES %d\n"
                        "#include <mc/cpu/entry.h>\n",
-                       *form == MC_MSL_SPLIT || sees_groups(&code), copies_values);
+                       form->is_split || sees_groups(&code), copies_values);
         mc_cpu_recipe recipe = target->recipe;
-        recipe.is_attempt = *form == MC_MSL_SPLIT;
+        recipe.is_attempt = form->is_split;
         ok = mc_cpu_compile(&kernel->library->source, &code, &recipe, image, error);
     }
     mc_text_free(&code);
@@ -63,9 +63,9 @@ static bool compile(const mc_kernel *kernel, const mc_cpu_target *target, bool c
                     mc_text *image, mc_error *error) {
     mc_msl_form form = target->form;
     bool ok = compile_as(kernel, target, &form, copies_values, image, error);
-    if (!ok && form == MC_MSL_SPLIT && error->kind == MC_ERROR_COMPILE) {
+    if (!ok && form.is_split && error->kind == MC_ERROR_COMPILE) {
         mc_error_clear(error);
-        form = MC_MSL_THREADS;
+        form.is_split = false;
         ok = compile_as(kernel, target, &form, copies_values, image, error);
     }
     return ok;

@@ -21,6 +21,10 @@ typedef struct mc_cpu_module {
     size_t dynamic_threadgroup_start; // in the arena
     double unit_seconds;              // for mc_team_run
     struct mc_cpu_module *uncopied;   // the variant that copies no argument, once it is needed
+
+    // What the check device has learnt from earlier launches.
+    bool runs_in_order;                  // a trial would be in vain
+    uint8_t refinements[MC_MAX_BUFFERS]; // how often each argument's cells had to be halved
 } mc_cpu_module;
 
 // The bodies of the back end's slots.

@@ -38,6 +38,8 @@
 #define __MC_INLINE __forceinline__
 #elif __MC_CHECK && defined(__clang__) // so that a finding gets the caller's line
 #define __MC_INLINE inline __attribute__((always_inline, nodebug))
+#elif __MC_CHECK // the caller checks alignment; doing so here would keep temporaries in memory
+#define __MC_INLINE inline __attribute__((always_inline, no_sanitize("alignment")))
 #else
 #define __MC_INLINE inline __attribute__((always_inline))
 #endif

@@ -19,6 +19,12 @@ enum {
     MC_CPU_STACKS_START = 32 << 20, // the first fiber's stack reaches down to threadgroup memory
     // Odd in both pages and cache lines, so that the tops of the stacks share no TLB or cache set.
     MC_CPU_STACK_STRIDE = 53 * 4096 + 3 * 64,
+
+    MC_CPU_ACCESS_SIZES = 5, // 1 to 16 bytes
+    MC_CPU_WHOLE_GROUP = 0xffff,
+    MC_CPU_QUIET_READS = 8192,
+    MC_CPU_QUIET_SIZE_SHIFT = 48, // above any address
+    MC_CPU_QUIET_KEY_SHIFT = MC_CPU_QUIET_SIZE_SHIFT + MC_CPU_ACCESS_SIZES,
 };
 
 typedef struct {
@@ -42,19 +48,18 @@ typedef struct {
 
 // What a kernel for the check device calls, once the back end has filled them in. A `site` is the
 // address of the calling code.
+typedef void mc_cpu_access_hook(const void *address, const void *site);
 typedef struct {
-    void (*read)(void *context, const void *address, unsigned long size, const void *site);
-    void (*write)(void *context, const void *address, unsigned long size, const void *site);
+    mc_cpu_access_hook *read[MC_CPU_ACCESS_SIZES], *write[MC_CPU_ACCESS_SIZES]; // of 2^n bytes
+    void (*range)(const void *address, unsigned long size, int is_write, const void *site);
     // Also copies the bytes; a NULL `source` stands for `size` times the byte `fill`.
-    void (*transfer)(void *context, void *target, const void *source, int fill, unsigned long size,
+    void (*transfer)(void *target, const void *source, int fill, unsigned long size,
                      const void *site);
     // Loads into `value`, or stores from it.
-    void (*atomic)(void *context, void *address, void *value, unsigned long size, int is_write,
-                   const void *site);
-    void (*fence)(void *context);
-    void (*misaligned)(void *context, const void *address, unsigned long alignment,
-                       const void *site);
-    void *context;
+    void (*atomic)(void *address, void *value, unsigned long size, int is_write, const void *site);
+    void (*fence)(void);
+    void (*misaligned)(const void *address, unsigned long alignment, const void *site);
+    unsigned long arena_mask; // of a stack pointer; 0 while the kernel is being loaded
 } mc_cpu_hooks;
 
 // A kernel exports one of these as `mc_program`, with exactly one of the functions set.
@@ -65,6 +70,7 @@ typedef struct {
                        unsigned long end);
     // Never returns: it runs the same thread of one group after another.
     void (*run_fiber)(void);
+    unsigned is_one_fiber;   // which runs all the threads of its group
     unsigned uses_lanes;     // it makes SIMD-group calls
     unsigned copied_buffers; // bit n: argument n is copied, so it must be exactly one value
     mc_cpu_array *const *arrays;
@@ -112,10 +118,35 @@ struct mc_cpu_arena {
     mc_cpu_launch launch;
     void *threadgroup[MC_CPU_MAX_BUFFERS];
 
+    // For the check device. A split kernel runs some code once, for all that have not returned.
+    void *watch;
+    unsigned long running;        // the index of a thread, or MC_CPU_WHOLE_GROUP
+    const unsigned char *retired; // nonzero for each thread that has returned, or NULL
+
     __attribute__((aligned(64))) mc_cpu_context contexts[MC_CPU_MAX_FIBERS];
     mc_cpu_thread threads[MC_CPU_MAX_FIBERS];
     mc_cpu_context scheduler;
+
+    // Reads that the check device need not hear of again, for as long as `quiet_key` stays.
+    unsigned long quiet_key, quiet_reads[MC_CPU_QUIET_READS];
 };
+
+static inline __attribute__((always_inline)) unsigned long *
+mc_cpu_quiet_slot(mc_cpu_arena *arena, unsigned long address, unsigned size_log) {
+    return &arena->quiet_reads[(address >> size_log) % MC_CPU_QUIET_READS];
+}
+
+static inline __attribute__((always_inline)) unsigned long
+mc_cpu_quiet_entry(const mc_cpu_arena *arena, unsigned long address, unsigned size_log) {
+    return (address + arena->quiet_key) ^ 1UL << (MC_CPU_QUIET_SIZE_SHIFT + size_log);
+}
+
+// Whether the back end writes those two into a kernel's assembly.
+#if defined(__x86_64__) && defined(__ELF__)
+#define MC_CPU_QUIET_IS_INLINE 1
+#else
+#define MC_CPU_QUIET_IS_INLINE 0
+#endif
 
 // Saves where we are in `self` and goes on at self->next. Every register is declared clobbered, so
 // the compiler saves only the live ones, and each call site has its own, well predicted, jump.
@@ -199,6 +230,11 @@ static inline __attribute__((always_inline)) unsigned long mc_cpu_stack_pointer(
     __asm__ __volatile__("mov %0, sp" : "=r"(pointer));
 #endif
     return pointer;
+}
+
+// For code that runs on a stack in an arena.
+static inline __attribute__((always_inline)) mc_cpu_arena *mc_cpu_current_arena(void) {
+    return (mc_cpu_arena *)(mc_cpu_stack_pointer() & -(unsigned long)MC_CPU_ARENA_BYTES);
 }
 
 // The fiber that owns this address on a stack.

@@ -12,7 +12,8 @@ namespace mc {
 
 #if __MC_CHECK
 
-// The check device runs one thread at a time, so each operation is a load and perhaps a store.
+// The check device runs one thread at a time wherever atomics could meet, so each operation is a
+// load and perhaps a store.
 template <class T> __MC_INLINE T atomic_load(const T *place) {
     T value;
     cpu::atomic_access(const_cast<T *>(place), &value, sizeof(T), false);
@@ -34,7 +35,7 @@ template <class T> __MC_INLINE bool atomic_compare_exchange(T *place, T *expecte
     return is_expected;
 }
 
-__MC_INLINE void memory_fence() { cpu::hooks.fence(cpu::hooks.context); }
+__MC_INLINE void memory_fence() { cpu::hooks.fence(); }
 
 #define __MC_UPDATE(built_in, result)                                                              \
     const T old = atomic_load(place);                                                              \

@@ -25,10 +25,13 @@ template <class V, when<shape<V>::is_vector> = 0> __MC_INLINE constexpr V &opera
 }
 #endif
 
-// Constant tables are initialised as the kernel is loaded, before the back end has set its hooks.
-__MC_UNWATCHED static void ignore_access(void *, const void *, unsigned long, const void *) {}
+// A call for the front end to put on a line that might have no code; see csrc/msl/marks.c.
+__MC_UNWATCHED static void mark_line() { asm volatile("" ::: "memory"); }
 
-__MC_UNWATCHED static void transfer_unseen(void *, void *target, const void *source, int fill,
+// Constant tables are initialised as the kernel is loaded, before the back end has set its hooks.
+template <class... Arguments> __MC_UNWATCHED static void ignore(Arguments...) {}
+
+__MC_UNWATCHED static void transfer_unseen(void *target, const void *source, int fill,
                                            unsigned long size, const void *) {
     for (unsigned long i = 0; i < size; i++) {
         static_cast<volatile char *>(target)[i] =
@@ -36,12 +39,30 @@ __MC_UNWATCHED static void transfer_unseen(void *, void *target, const void *sou
     }
 }
 
-static mc_cpu_hooks hooks = {ignore_access, ignore_access, transfer_unseen, nullptr,
-                             nullptr,       ignore_access, nullptr};
+__attribute__((used)) static mc_cpu_hooks hooks asm("__mc_hooks") = {
+    {ignore, ignore, ignore, ignore, ignore},
+    {ignore, ignore, ignore, ignore, ignore},
+    ignore,
+    transfer_unseen,
+    nullptr,
+    nullptr,
+    ignore};
+
+__MC_INLINE bool must_tell_of_write(const void *, unsigned) { return true; }
+
+__MC_INLINE bool must_tell_of_read(const void *pointer, unsigned size_log) {
+    if (MC_CPU_QUIET_IS_INLINE) {
+        return true;
+    }
+    const auto address = reinterpret_cast<unsigned long>(pointer);
+    auto *arena = reinterpret_cast<mc_cpu_arena *>(mc_cpu_stack_pointer() & hooks.arena_mask);
+    return arena && *mc_cpu_quiet_slot(arena, address, size_log) !=
+                        mc_cpu_quiet_entry(arena, address, size_log);
+}
 
 __MC_UNWATCHED static void atomic_access(void *place, void *value, unsigned long size,
                                          bool is_write) {
-    hooks.atomic(hooks.context, place, value, size, is_write, __MC_SITE);
+    hooks.atomic(place, value, size, is_write, __MC_SITE);
 }
 
 } // namespace mc::cpu
@@ -58,7 +79,8 @@ __MC_UNWATCHED static void atomic_access(void *place, void *value, unsigned long
 
 #define __MC_ACCESS(name, hook, size)                                                              \
     __MC_CALLBACK(void, name, (void *address)) {                                                   \
-        mc::cpu::hooks.hook(mc::cpu::hooks.context, address, size, __MC_SITE);                     \
+        if (mc::cpu::must_tell_of_##hook(address, __builtin_ctz(size)))                            \
+            mc::cpu::hooks.hook[__builtin_ctz(size)](address, __MC_SITE);                          \
     }
 #define __MC_ACCESSES(size)                                                                        \
     __MC_ACCESS(__tsan_read##size, read, size)                                                     \
@@ -86,7 +108,7 @@ __MC_CALLBACK(void, __tsan_init, ()) {}
 #define __MC_TRANSFER(name, Source, source, fill)                                                  \
     extern "C" __attribute__((used)) __MC_UNWATCHED void *name(void *target, Source from,          \
                                                                unsigned long size) {               \
-        mc::cpu::hooks.transfer(mc::cpu::hooks.context, target, source, fill, size, __MC_SITE);    \
+        mc::cpu::hooks.transfer(target, source, fill, size, __MC_SITE);                            \
         return target;                                                                             \
     }
 __MC_TRANSFER(memcpy, const void *, from, 0)
@@ -99,10 +121,10 @@ __MC_TRANSFER(__tsan_memset, int, nullptr, from)
 #else
 
 __MC_CALLBACK(void, __tsan_read_range, (void *address, unsigned long size)) {
-    mc::cpu::hooks.read(mc::cpu::hooks.context, address, size, __MC_SITE);
+    mc::cpu::hooks.range(address, size, false, __MC_SITE);
 }
 __MC_CALLBACK(void, __tsan_write_range, (void *address, unsigned long size)) {
-    mc::cpu::hooks.write(mc::cpu::hooks.context, address, size, __MC_SITE);
+    mc::cpu::hooks.range(address, size, true, __MC_SITE);
 }
 
 #endif
@@ -115,8 +137,7 @@ struct __mc_mismatch {
 };
 
 __MC_CALLBACK(void, __ubsan_handle_type_mismatch_v1, (__mc_mismatch * data, void *address)) {
-    mc::cpu::hooks.misaligned(mc::cpu::hooks.context, address, 1ul << data->alignment_log,
-                              __MC_SITE);
+    mc::cpu::hooks.misaligned(address, 1ul << data->alignment_log, __MC_SITE);
 }
 
 __MC_CALLBACK(void, __ubsan_handle_missing_return, ()) { __builtin_trap(); }

@@ -19,16 +19,46 @@ __MC_INLINE void describe_grid(position &at, const mc_cpu_launch &launch) {
     }
 }
 
-#if defined(__MC_CPU_FIBER_H) && !__MC_SPLIT
+#if __MC_CHECK || (defined(__MC_CPU_FIBER_H) && !__MC_SPLIT)
 
 #if __MC_CHECK
-__attribute__((noinline)) // so that it is watched, though its caller is not
+
+// Checked code always runs on a fiber, where it can find the arena. If no thread has to wait for
+// another, one is enough for the group.
+#if __MC_SPLIT || !defined(__MC_CPU_LANES_H)
+constexpr bool is_one_fiber = true;
 #else
-__MC_INLINE
+constexpr bool is_one_fiber = false;
 #endif
-static void run_thread(const position &at, mc_cpu_arena *arena) {
+
+// Not inlined, so that it is watched, though its caller is not.
+__attribute__((noinline)) static void run_thread(const position &at, mc_cpu_arena *arena) {
+#if __MC_SPLIT
+    announce(MC_CPU_WHOLE_GROUP);
+    kernel::run(at, arena->launch.buffers, arena->threadgroup);
+#else
+    if constexpr (is_one_fiber) {
+        void *buffers[kernel::buffer_count + 1];
+        for (unsigned i = 0; i < kernel::buffer_count; i++) {
+            buffers[i] = arena->launch.buffers[i];
+        }
+        for_each_thread(at, [&](const position &thread) __attribute__((always_inline)) {
+            kernel::run(thread, buffers, arena->threadgroup);
+        });
+    } else {
+        announce(thread_index());
+        kernel::run(at, arena->launch.buffers, arena->threadgroup);
+    }
+#endif
+}
+
+#else
+
+__MC_INLINE void run_thread(const position &at, mc_cpu_arena *arena) {
     kernel::run(at, arena->launch.buffers, arena->threadgroup);
 }
+
+#endif
 
 __MC_UNWATCHED static void run_fiber() {
     mc_cpu_arena *arena = this_arena();
@@ -66,6 +96,7 @@ constexpr mc_cpu_program describe() {
     program.arrays = &threadgroup_arrays;
 #endif
 #if __MC_CHECK
+    program.is_one_fiber = is_one_fiber;
     program.hooks = &hooks;
     program.slots = kernel::threadgroup_parameters;
 #endif

@@ -16,9 +16,7 @@ namespace mc::cpu {
 
 // The answer never changes during a call, so `const` lets a function ask just once.
 __attribute__((const, noinline)) static inline mc_cpu_context *this_context() {
-    const unsigned long stack = mc_cpu_stack_pointer();
-    auto *arena = reinterpret_cast<mc_cpu_arena *>(stack & -long(MC_CPU_ARENA_BYTES));
-    return &arena->contexts[mc_cpu_fiber_at(stack)];
+    return &mc_cpu_current_arena()->contexts[mc_cpu_fiber_at(mc_cpu_stack_pointer())];
 }
 
 __MC_INLINE mc_cpu_arena *this_arena() {
@@ -32,6 +30,34 @@ __MC_INLINE mc_cpu_thread *this_thread() {
 }
 
 __MC_INLINE unsigned thread_index() { return this_context() - this_arena()->contexts; }
+
+#if __MC_CHECK
+// The compiler must take this for any call, so that it moves no shared access across it. Inline
+// assembly would also stop it from keeping private values in registers.
+#ifndef __clang__
+__attribute__((noipa))
+#endif
+__MC_UNWATCHED static void set_running(mc_cpu_arena *arena, unsigned long thread) {
+    arena->running = thread;
+    asm volatile("" ::: "memory");
+}
+#endif
+
+// Tells the check device whose accesses follow.
+__MC_INLINE void announce(unsigned long thread) {
+#if __MC_CHECK
+    set_running(this_arena(), thread);
+#endif
+}
+
+__MC_INLINE void yield() {
+    mc_cpu_yield(this_context());
+#if __MC_SPLIT
+    announce(MC_CPU_WHOLE_GROUP);
+#else
+    announce(thread_index());
+#endif
+}
 
 } // namespace mc::cpu
 

@@ -6,6 +6,10 @@
 #include <mc/cpu/abi.h>
 #include <mc/kernel.h>
 
+#if __MC_CHECK
+#include <mc/cpu/fiber.h>
+#endif
+
 namespace mc::cpu {
 
 // `at` is the position of the group's first thread. Those with an x of `limit` or more are left
@@ -35,6 +39,9 @@ __MC_INLINE void for_each_thread(position at, Body body, unsigned long limit = ~
             at.thread_position_in_grid[1] = first.thread_position_in_grid[1] + y;
             at.thread_position_in_grid[2] = first.thread_position_in_grid[2] + z;
             at.thread_index_in_threadgroup = start + x;
+#if __MC_CHECK
+            announce(start + x);
+#endif
             body(at);
         }
         if (++y == height) {
@@ -42,6 +49,9 @@ __MC_INLINE void for_each_thread(position at, Body body, unsigned long limit = ~
             z++;
         }
     }
+#if __MC_CHECK
+    announce(MC_CPU_WHOLE_GROUP);
+#endif
 }
 
 } // namespace mc::cpu

@@ -13,11 +13,11 @@ namespace mc::cpu {
 __MC_INLINE unsigned lane_index() { return thread_index() % MC_CPU_LANES; }
 
 // A thread that yields with no call pending is at a barrier.
-__MC_INLINE void threadgroup_barrier() { mc_cpu_yield(this_context()); }
+__MC_INLINE void threadgroup_barrier() { yield(); }
 
 __MC_INLINE void meet(mc_cpu_resolver *resolver) {
     this_thread()->call = resolver;
-    mc_cpu_yield(this_context());
+    yield();
     this_thread()->call = nullptr;
 }
 

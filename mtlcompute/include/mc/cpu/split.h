@@ -51,11 +51,22 @@ template <class T, unsigned Count> struct per_thread {
     __MC_INLINE cpu::place place(const position &at) { return {(void *)&(*this)[at]}; }
 };
 
+// A thread's variable, for the length of one loop. The check device's calls stop the compiler from
+// moving an array's element into a register, so a number or a vector is copied out and back.
+template <class T> constexpr bool is_copied = shape<T>::rank != rank_none && !is_qualified<T>;
+template <class T> using held = either<is_copied<T>, T, T &>;
+
+template <class T> __MC_INLINE void put_back(T &home, T &value) {
+    if constexpr (is_copied<T>) {
+        home = value;
+    }
+}
+
 struct group {
     const position first; // thread 0's
     unsigned returned_count = 0;
     bool is_tracking = false;
-    bool has_returned[MC_CPU_MAX_FIBERS];
+    unsigned char has_returned[MC_CPU_MAX_FIBERS];
 
     __MC_INLINE explicit group(const position &first) : first(first) {}
 
@@ -69,6 +80,9 @@ struct group {
         if (MayHaveReturned && !is_tracking) {
             __builtin_memset(has_returned, 0, count);
             is_tracking = true;
+#if __MC_CHECK
+            this_arena()->retired = has_returned;
+#endif
         }
         for_each_thread(
             first,

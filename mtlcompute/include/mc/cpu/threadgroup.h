@@ -1,4 +1,5 @@
-// Threadgroup storage on the CPU: a place in the worker's arena or, in a split kernel, a local.
+// Threadgroup storage on the CPU: a place in the worker's arena or, in a split kernel that is
+// not checked, a local.
 #ifndef __MC_CPU_THREADGROUP_H
 #define __MC_CPU_THREADGROUP_H
 
@@ -26,7 +27,7 @@ template <class Name, class T, unsigned long Alignment> struct threadgroup_array
     static __MC_INLINE void count_in() { (void)&record; }
 
     // Constant once the kernel is loaded, which the compiler could not know after a barrier.
-    __attribute__((const, noinline)) static T *find(mc_cpu_arena *arena) {
+    __attribute__((const, noinline, assume_aligned(64))) static T *find(mc_cpu_arena *arena) {
         return reinterpret_cast<T *>(reinterpret_cast<char *>(arena) + record.offset);
     }
 };
@@ -52,7 +53,7 @@ template <class T, unsigned long Alignment> struct local_array {
         ::mc::cpu::threadgroup_array<__mc_name_of_##name, Type, (alignment)>;                      \
     __MC_PLACE(Type, name, alignment)
 
-#if __MC_SPLIT
+#if __MC_SPLIT && !__MC_CHECK
 #define __MC_PLACE(Type, name, alignment)                                                          \
     ::mc::cpu::local_array<Type, (alignment)> __mc_local_##name;                                   \
     Type &name = (__mc_array_##name::count_in(), __mc_local_##name.value)

@@ -1,0 +1,126 @@
+// Runs groups, and keeps the history's clock in step with them.
+#include "backends/check/lines.h"
+#include "backends/check/quiet.h"
+#include "backends/check/watch.h"
+#include "backends/cpu/kernel.h"
+
+void mc_watch_note_time(mc_watch *watch) {
+    const mc_history *history = &watch->history;
+    watch->now = mc_stamp_at(history->now);
+    watch->group_start = mc_stamp_at(history->group_start);
+    watch->barrier_time = mc_stamp_at(history->barrier_time);
+    watch->crowded = watch->now | MC_SEVERAL;
+    if (watch->step->command->kind == MC_COMMAND_DISPATCH) {
+        mc_quiet_clear(watch->arena);
+    }
+}
+
+// Only a worker that runs alone can set its clock back.
+static void before_tick(const mc_watch *watch) {
+    if (watch->is_trial && watch->history.now > MC_LAST_TIME / 8 * 7) {
+        mc_check_stop(watch);
+    }
+}
+
+static void forget_writers(mc_watch *watch) {
+    if (watch->writers.entries) {
+        watch->worker->may_stop = false;
+        mc_writers_clear(&watch->writers);
+        watch->worker->may_stop = true;
+    }
+}
+
+static void group_starts(void *context) {
+    mc_watch *watch = context;
+    before_tick(watch);
+    watch->worker->may_stop = false;
+    mc_history_start_group(&watch->history, watch->step->command, watch->next_group++);
+    if (watch->history.runs.failed) {
+        mc_worker_abandon(watch->worker, MC_FAULT_MEMORY);
+    }
+    watch->worker->may_stop = true;
+    watch->arena->retired = NULL;
+    forget_writers(watch);
+    mc_watch_note_time(watch);
+}
+
+static uint32_t tick(mc_watch *watch) {
+    before_tick(watch);
+    watch->worker->may_stop = false; // it may free memory
+    uint32_t time = mc_history_tick(&watch->history);
+    watch->worker->may_stop = true;
+    return time;
+}
+
+static void lanes_meet(void *context) {
+    mc_watch *watch = context;
+    watch->history.meeting_time = tick(watch);
+    mc_watch_note_time(watch);
+}
+
+// The compiler may have made several copies of one barrier.
+static bool on_one_line(const mc_watch *watch, const void *a, const void *b) {
+    void *library = ((mc_cpu_module *)watch->step->command->dispatch.variant)->library;
+    watch->worker->may_stop = false;
+    mc_place first = mc_check_place_of(library, (uintptr_t)a);
+    mc_place second = mc_check_place_of(library, (uintptr_t)b);
+    watch->worker->may_stop = true;
+    return first.line == second.line && first.path == second.path;
+}
+
+// A kernel is split only if all its threads must come to the same barriers, and is then one fiber.
+static void barrier_opens(void *context, unsigned fiber_count) {
+    mc_watch *watch = context;
+    const mc_cpu_thread *threads = watch->arena->threads;
+    const mc_cpu_context *contexts = watch->arena->contexts;
+    unsigned first = 0;
+    while (threads[first].has_returned) {
+        first++;
+    }
+    const void *site = contexts[first].resume, *twin = site;
+    for (unsigned i = first + 1; i < fiber_count; i++) {
+        const void *other = contexts[i].resume;
+        bool same_path = threads[i].path == threads[first].path;
+        if ((same_path && (other == site || other == twin)) || threads[i].has_returned) {
+            continue;
+        }
+        if (!same_path || !on_one_line(watch, site, other)) {
+            mc_report_barrier(watch, mc_make_stamp(watch, first, site),
+                              mc_make_stamp(watch, i, other));
+            mc_check_stop(watch);
+        }
+        twin = other;
+    }
+    watch->history.barrier_time = tick(watch);
+    forget_writers(watch);
+    mc_watch_note_time(watch);
+}
+
+static void group_ends(void *context) {
+    mc_watch *watch = context;
+    mc_check_settle_repeat(watch);
+    if (watch->stops_with_group) {
+        mc_check_stop(watch);
+    }
+}
+
+static void schedule(void) {
+    mc_watch *watch = mc_cpu_current_arena()->watch;
+    const mc_cpu_module *module = watch->step->command->dispatch.variant;
+    mc_fiber_observer observer = {group_starts, lanes_meet, barrier_opens, group_ends, watch};
+    do {
+        mc_fibers_run(watch->arena, module->program, watch->next_group, watch->end_group,
+                      &observer);
+    } while (watch->turns &&
+             mc_turns_claim(watch->turns, watch->seat, &watch->next_group, &watch->end_group));
+    mc_worker_abandon(watch->worker, MC_FAULT_NONE);
+}
+
+// The scheduler moves into the arena too, since it calls the kernel's code for SIMD-group calls.
+void mc_check_run_groups(mc_watch *watch, uint64_t first, uint64_t end) {
+    watch->next_group = first;
+    watch->end_group = end;
+    mc_cpu_context start =
+        mc_fibers_context(mc_fibers_spare_stack(&watch->worker->fibers), schedule);
+    mc_fibers_switch(&(mc_cpu_context){.next = &start});
+}

@@ -1,0 +1,188 @@
+// Lists the memory that a command may touch.
+#include <dlfcn.h>
+#include <string.h>
+
+#include "backends/check/memory.h"
+#include "backends/check/watch.h"
+#include "backends/cpu/commands.h"
+#include "backends/cpu/kernel.h"
+
+static const mc_cpu_program *program_of(const mc_command *dispatch) {
+    return ((const mc_cpu_module *)dispatch->dispatch.variant)->program;
+}
+
+uintptr_t mc_check_code_start(const mc_command *dispatch) {
+    Dl_info found = {0};
+    dladdr(program_of(dispatch), &found);
+    return (uintptr_t)found.dli_fbase;
+}
+
+void mc_span_set_short_cuts(mc_span *span) {
+    const mc_shadow *shadow = span->shadow;
+    bool has_cells = span->kind == MC_SPAN_THREADGROUP && !shadow->atomic_cells;
+    span->cells = has_cells ? shadow->cells : NULL;
+    span->second_reads = has_cells ? shadow->second_reads : NULL;
+    for (unsigned n = 0; n < MC_CPU_ACCESS_SIZES; n++) {
+        span->read_limits[n] = !shadow && span->size >> n ? span->size - (1U << n) + 1 : 0;
+        span->cell_limits[n] =
+            has_cells && shadow->shift == MC_MIN(n, MC_COARSEST_SHIFT) ? span->size >> n : 0;
+    }
+}
+
+static void add_span(mc_watch *watch, mc_span span) {
+    mc_span_set_short_cuts(&span);
+    watch->spans[watch->span_count++] = span;
+}
+
+static void start_spans(mc_watch *watch) {
+    const mc_command *command = watch->step->command;
+    size_t most = command->argument_count + MC_MAX_BUFFERS;
+    if (command->kind == MC_COMMAND_DISPATCH && program_of(command)->arrays) {
+        for (const mc_cpu_array *array = *program_of(command)->arrays; array; array = array->next) {
+            most++;
+        }
+    }
+    watch->spans = mc_realloc(watch->spans, most * sizeof *watch->spans);
+    watch->span_count = 0;
+}
+
+static bool has_padding(const mc_type *type) {
+    while (type->kind == MC_TYPE_ARRAY) {
+        type = type->element;
+    }
+    size_t lanes = type->kind == MC_TYPE_VECTOR ? type->count : 1;
+    bool is_plain = type->kind == MC_TYPE_SCALAR || type->kind == MC_TYPE_VECTOR;
+    // Bytes are how kernels spell "anything".
+    return !is_plain || type->size == 1 || type->size != lanes * mc_scalars[type->scalar].size;
+}
+
+// Memory that nothing writes needs no history.
+static bool can_race(const mc_step *step, const mc_argument *argument) {
+    const mc_command *command = step->command;
+    for (size_t i = 0; command->kind == MC_COMMAND_DISPATCH && i < command->argument_count; i++) {
+        const mc_argument *other = &command->arguments[i];
+        if (other->storage == argument->storage && other->access & MC_WRITES) {
+            return true;
+        }
+    }
+    return step->has_company && argument->access != 0;
+}
+
+static bool add_argument(mc_watch *watch, size_t index, void *room_for_value) {
+    const mc_command *command = watch->step->command;
+    const mc_argument *argument = &command->arguments[index];
+    const mc_parameter *parameter = command->kind == MC_COMMAND_DISPATCH
+                                        ? &command->dispatch.kernel->signature.parameters[index]
+                                        : NULL;
+    const mc_storage *storage = argument->storage;
+    void *address = mc_cpu_argument_address(watch->step, index);
+    if (!storage && address) {
+        address = memcpy(room_for_value, address, argument->size);
+    }
+    mc_shadow *shadow = NULL;
+    if (storage && can_race(watch->step, argument)) {
+        const mc_cpu_module *module = parameter ? command->dispatch.variant : NULL;
+        unsigned shift = MC_COARSEST_SHIFT - (module ? module->refinements[index] : 0);
+        shadow = mc_history_shadow(&watch->history, (uintptr_t)storage->block.host, storage->size,
+                                   shift);
+        if (!shadow) {
+            return false;
+        }
+    }
+    add_span(watch, (mc_span){.start = (uintptr_t)address,
+                              .size = argument->size,
+                              .shadow = shadow,
+                              .unwritten = storage ? mc_check_unwritten(storage) : NULL,
+                              .offset = argument->offset,
+                              .kind = storage ? MC_SPAN_BUFFER : MC_SPAN_VALUE,
+                              .has_padding = parameter && has_padding(parameter->type),
+                              .name = parameter ? mc_source_users_name(
+                                                      &command->dispatch.kernel->library->source,
+                                                      parameter->name)
+                                                : "",
+                              .element_size = parameter ? MC_MAX(parameter->type->size, 1) : 1});
+    return true;
+}
+
+bool mc_watch_arguments(mc_watch *watch, mc_checker *checker) {
+    const mc_command *command = watch->step->command;
+    start_spans(watch);
+    watch->code_start = command->kind == MC_COMMAND_DISPATCH ? mc_check_code_start(command) : 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < command->argument_count; i++) {
+        ok = add_argument(watch, i, checker->values[i + 1]);
+    }
+    return ok;
+}
+
+void mc_watch_copy_arguments(mc_watch *watch, const mc_watch *leader) {
+    start_spans(watch);
+    watch->code_start = leader->code_start;
+    watch->span_count = watch->step->command->argument_count;
+    memcpy(watch->spans, leader->spans, watch->span_count * sizeof *watch->spans);
+}
+
+static bool add_threadgroup(mc_watch *watch, const void *start, size_t size, const char *name,
+                            size_t element_size) {
+    mc_shadow *shadow =
+        mc_history_shadow(&watch->history, (uintptr_t)start, size, MC_COARSEST_SHIFT);
+    if (!shadow) {
+        return false;
+    }
+    shadow->is_used = true; // the short cuts will not say so
+    add_span(watch, (mc_span){.start = (uintptr_t)start,
+                              .size = size,
+                              .shadow = shadow,
+                              .kind = MC_SPAN_THREADGROUP,
+                              .name = name,
+                              .element_size = MC_MAX(element_size, 1)});
+    return true;
+}
+
+static bool add_threadgroup_memory(mc_watch *watch) {
+    const mc_command *command = watch->step->command;
+    const mc_cpu_program *program = program_of(command);
+    bool ok = true;
+    for (const mc_cpu_array *array = program->arrays ? *program->arrays : NULL; ok && array;
+         array = array->next) {
+        ok = add_threadgroup(watch, (char *)watch->arena + array->offset, array->size, array->name,
+                             array->element_size);
+    }
+    mc_cpu_place_threadgroup_memory(command, MC_CHECK_THREADGROUP_GAP, watch->arena);
+    for (const mc_cpu_slot *slot = program->slots; ok && slot->name; slot++) {
+        ok = add_threadgroup(watch, watch->arena->threadgroup[slot->index],
+                             (size_t)command->dispatch.threadgroup_units[slot->index] * 16,
+                             slot->name, slot->element_size);
+    }
+    return ok;
+}
+
+static mc_span unwatched(uintptr_t start, size_t size) {
+    mc_span span = {.start = start, .size = size, .kind = MC_SPAN_UNWATCHED};
+    mc_span_set_short_cuts(&span);
+    return span;
+}
+
+bool mc_watch_arena(mc_watch *watch) {
+    const mc_command *command = watch->step->command;
+    mc_fibers *fibers = &watch->worker->fibers;
+    if (!mc_fibers_reserve(
+            fibers, mc_fibers_needed(program_of(command), command->dispatch.grid.group_size)) ||
+        !mc_fibers_spare_stack(fibers)) {
+        return false;
+    }
+    mc_cpu_arena *arena = watch->arena = fibers->arena;
+    arena->watch = watch;
+    mc_cpu_describe_launch(watch->step, &arena->launch);
+    for (size_t i = 0; i < command->argument_count; i++) {
+        arena->launch.buffers[i] = (void *)watch->spans[i].start;
+    }
+    watch->records = unwatched((uintptr_t)arena, sizeof *arena);
+    watch->stacks = unwatched((uintptr_t)arena + MC_CPU_THREADGROUP_END,
+                              MC_CPU_ARENA_BYTES - MC_CPU_THREADGROUP_END);
+    watch->constants = unwatched(watch->code_start, 0);
+    for (size_t i = 0; i < MC_CHECK_SITES; i++) {
+        watch->recent[i] = &watch->stacks;
+    }
+    return add_threadgroup_memory(watch);
+}
