@@ -109,13 +109,17 @@ static uint64_t index_distance(const mc_span *span, const mc_access *access) {
     return MC_MIN(direct, MC_MIN(wrapped, cast));
 }
 
-// The one that the same code touched last, unless the address is just outside another.
+// The one that the same code touched last, unless the address is just outside another. NULL if
+// it was no index that went wrong.
 static const mc_span *intended_span(const mc_watch *watch, const mc_access *access) {
     const mc_span *nearest = access->span;
     for (const mc_span *span = watch->spans; span < watch->spans + watch->span_count; span++) {
         if (!nearest || index_distance(span, access) < index_distance(nearest, access)) {
             nearest = span;
         }
+    }
+    if (access->address < NEAR_BYTES && (!nearest || nearest->start != 0)) {
+        return NULL;
     }
     bool is_clear = nearest && index_distance(nearest, access) < NEAR_BYTES &&
                     (!access->span || index_distance(access->span, access) >= NEAR_BYTES);
