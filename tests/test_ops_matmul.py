@@ -105,6 +105,8 @@ def test_another_cpus_vectors(dev, rng, monkeypatch, architecture):
 
 @pytest.mark.parametrize("b_transposed", [False, True])
 def test_few_rows_in_a_gpus_way(dev, rng, monkeypatch, b_transposed):
+    if dev.backend == "metal" and not mc._devices.traits(dev).simd_reductions:
+        pytest.skip(f"{dev!r} has no SIMD-group reductions")
     if _tiles.unit(dev) == _tiles.Unit.SERIAL:
         monkeypatch.setattr(_tiles, "unit", lambda _: _tiles.Unit.PLAIN)
     method = _products.own_kernels(dev, 2, (3, 100), 100, b_transposed)[0]

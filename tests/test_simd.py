@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from ops_checks import require
 
 PRELUDE = """
 #include <metal_stdlib>
@@ -133,6 +134,7 @@ def test_shuffles(dev, rng):
     ],
 )
 def test_other_types(dev, rng, scalar, vector, dtype):
+    require(dev, np.dtype(dtype))
     shape = (64, int(vector)) if vector else 64
     x = rng.integers(-3, 4, shape).astype(dtype)  # so that every sum is exact
     check(dev, x, COLLECTIVES | SHUFFLES, scalar=scalar, vector=vector, kinds=["simd"])

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from ops_checks import require
 
 HEADER = "#include <metal_stdlib>\nusing namespace metal;\n"
 DTYPES = {"half": np.float16, "bfloat": ml_dtypes.bfloat16, "float": np.float32}
@@ -48,6 +49,7 @@ kernel void moves(device const T *source, device T *tiles, device T *pairs, devi
 @pytest.mark.parametrize("name", DTYPES)
 def test_loads_stores_and_lane_layout(dev, name):
     dtype = DTYPES[name]
+    require(dev, np.dtype(dtype))
     kernel = dev.kernel(HEADER + MOVES, defines={"T": name})
     # Odd strides and origins leave a lane's pair off alignment.
     for stride, (x, y) in [(24, (4, 2)), (24, (3, 1)), (21, (0, 0)), (21, (5, 3))]:
@@ -100,6 +102,7 @@ kernel void products(device const A *a, device const B *b, device const C *c, de
     ],
 )
 def test_products(dev, left, right, total, fast_math):
+    require(dev, np.dtype(DTYPES[left]))
     defines = {"A": left, "B": right, "C": total}
     kernel = dev.kernel(HEADER + PRODUCTS, defines=defines, fast_math=fast_math)
     rng = np.random.default_rng(1)

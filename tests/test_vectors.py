@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from msl_checks import run_checks
+from ops_checks import require
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -35,6 +36,7 @@ def ties(dtype):
 @FORMATS
 @pytest.mark.parametrize("fast_math", [True, False])
 def test_conversions_of_16_bit_floats(dev, scalar, dtype, fast_math):
+    require(dev, np.dtype(dtype))
     below, _, middle = ties(dtype)
     middle = middle.astype(np.float32)
     low_nan = np.uint32(0x7F800001).view(np.float32)
@@ -69,6 +71,7 @@ def test_double_is_rounded_once(dev, scalar, dtype):
 
 @FORMATS
 def test_16_bit_arithmetic_is_correctly_rounded(dev, scalar, dtype):
+    require(dev, np.dtype(dtype))
     rng = np.random.default_rng(0)
     x = every(dtype)
     y = np.where(rng.random(x.size) < 0.5, rng.permutation(x), np.roll(x, 37)).astype(dtype)

@@ -51,12 +51,10 @@ jobs:
       - name: Suite on the CPU
         if: ${{ !cancelled() }}
         run: python -m pytest -n auto --mtl-device cpu
-      # The virtual GPU has neither bfloat nor SIMD-group reductions, and validation refuses None.
+      # Validation refuses the None that these two pass.
       - name: Suite on Metal
         if: ${{ !cancelled() && matrix.metal }}
         run: >-
-          python -m pytest -m on_device --mtl-device metal -k "not bfloat"
-          --deselect tests/test_ops_matmul.py::test_few_rows_in_a_gpus_way
-          --deselect tests/test_ops_matmul.py::test_deep_products_are_cut_into_parts
+          python -m pytest -m on_device --mtl-device metal
           --deselect tests/test_kernel.py::test_values_convert_to_their_declared_types
           --deselect tests/test_kernel.py::test_bound_values_are_copied

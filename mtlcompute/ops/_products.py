@@ -179,8 +179,10 @@ def _plan(
 ) -> _Plan | None:
     block, depth = method.block(device, c.shape), b.shape[-2]
     blocks = count_blocks(c.shape, block)
-    # Very deep sums are cut on any device, which also keeps them accurate.
-    wanted = max(method.groups_to_fill(device) // blocks, depth >> 16)
+    # Very deep sums are cut on any device, which also keeps them accurate. With only a few
+    # results, more parts cost nothing.
+    is_dot = depth >> 16 and math.prod(c.shape) <= _FEW_ROWS
+    wanted = _MAX_PARTS if is_dot else max(method.groups_to_fill(device) // blocks, depth >> 16)
     parts = max(min(wanted, depth // _MIN_PART_DEPTH, _MAX_PARTS), 1)
     if parts * math.prod(c.shape) > 2**26:
         parts = 1
