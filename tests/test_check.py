@@ -188,6 +188,31 @@ FAULTS = {
         if (tile[0] == 1) // !
             SYNC;""",
     ),
+    "in a template that is inlined": (
+        "out-of-bounds",
+        63,
+        "read halves[64]",
+        """template <class T> void order(threadgroup T &a, threadgroup T &b) {
+            if (any(a > b)) b = a; // !
+        }---
+        threadgroup half halves[<<64|65>>];
+        halves[t] = t;
+        <<|if (t == 0) halves[64] = 64;>>
+        SYNC;
+        order(halves[t], halves[t + 1]);""",
+    ),
+    "a value that one thread sets for a loop in all": (
+        "race",
+        1,
+        "read tile[0]",
+        """int v[4] = {x[i], 1, 2, 3};
+        SYNC;
+        if (t == 0) tile[0] = v[0]; // ?
+        <<|SYNC;>>
+        for (int j = 0; j < 4; j++) v[j] = v[j] * v[j] - tile[0]; // !
+        SYNC;
+        y[i] = v[x[i] % 4];""",
+    ),
     "two barriers": (
         "barrier",
         0,
@@ -211,7 +236,7 @@ FAULTS = {
     "one barrier by two ways": (
         "barrier",
         0,
-        "different barriers",
+        "came to one barrier by different ways",
         """void wait() { SYNC; } // ! // ?
         ---if (<<t|i / 64>> < 10) wait(); else wait();""",
     ),
@@ -369,6 +394,13 @@ def test_quiet_on_padding_tables_and_private_memory(check):
 )
 def test_quiet_when_threads_read_back_what_each_of_them_stored(check, body):
     launch(check, source("int set(threadgroup int *p) { return *p = 5; }---" + body, mended=False))
+
+
+def test_quiet_on_operators_with_wide_vectors(check, rng):
+    q, k, v = rng.standard_normal((3, 1, 2, 9, 64)).astype(np.float32)
+    expected = mc.ops.attention(*map(mc.Device("cpu").array, (q, k, v))).numpy()
+    result = mc.ops.attention(*map(check.array, (q, k, v))).numpy()
+    np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
 def test_a_finding_shows_the_users_file(check, tmp_path):

@@ -13,6 +13,9 @@ enum {
     MC_POINTS_AT_VECTOR = 32, // or may, in the declaration that is being planned
 };
 
+// For the start of a statement, which may be all that an `if` or a loop has.
+typedef enum { MC_NO_MARK, MC_MARK_IN_BLOCK, MC_MARK_ALONE } mc_mark;
+
 // What goes around one token.
 typedef struct {
     uint32_t swizzle; // the dot of the outermost swizzle whose object starts here
@@ -20,10 +23,10 @@ typedef struct {
     uint32_t object;  // at such a dot: where its object starts
     uint32_t closers; // how many ) follow it
     bool opens_arm, opens_choice, opens_field, closes_field, opens_touch;
-    bool opens_mark;
     bool opens_cast, closes_cast; // the parentheses of a cast that becomes mc::member_cast
     bool assigned;                // at a swizzle's dot
-    uint32_t region_note;         // 1 more than the index of the first that goes before it
+    mc_mark mark;
+    uint32_t region_note; // 1 more than the index of the first that goes before it
 } mc_wrapping;
 
 // Where the output stands, in the user's terms.
@@ -105,7 +108,16 @@ bool mc_write_computed(mc_lowering *lowering, const mc_declaration *declaration)
 // fields.c: the member by which a class, which ends at `close`, lists its fields for reflection.
 void mc_write_fields(mc_lowering *lowering, uint32_t close);
 
-// regions.c: what tells the lanes of a SIMD-group apart on the CPU, once they have diverged.
+// regions.c: calls `visit` for the function, or each method of the class, that has a body.
+typedef void mc_function_visitor(mc_lowering *lowering, const mc_outline *function, void *context);
+void mc_visit_functions(mc_lowering *lowering, const mc_outline *outline,
+                        mc_function_visitor *visit, void *context);
+
+static inline mc_range mc_function_body(const mc_token *tokens, const mc_outline *function) {
+    return mc_inside(tokens, tokens[function->end - 1].partner);
+}
+
+// What tells the lanes of a SIMD-group apart on the CPU, once they have diverged.
 void mc_find_meetings(mc_lowering *lowering);
 void mc_plan_regions(mc_lowering *lowering, const mc_declaration *declaration);
 void mc_write_region_notes(mc_lowering *lowering, uint32_t at);
@@ -116,8 +128,9 @@ void mc_find_overtaking_stores(mc_lowering *lowering, const mc_outline *function
 // touches.c: plans the checks of alignment that clang does not make for the check device.
 void mc_plan_touches(mc_lowering *lowering, mc_range range);
 
-// marks.c: plans what gives a call of the library its caller's line on the check device.
-void mc_plan_marks(mc_lowering *lowering, mc_range range);
+// marks.c: what keeps each access on its statement's line, for the check device.
+void mc_plan_marks(mc_lowering *lowering, const mc_declaration *declaration);
+void mc_write_mark(mc_lowering *lowering, uint32_t at, mc_mark mark);
 
 // split.c: writes the kernel, split at its barriers, as __mc_split; or nothing, if it cannot be.
 bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel);

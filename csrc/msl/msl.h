@@ -45,10 +45,11 @@ bool mc_msl_lower(const mc_msl_unit *unit, const char *kernel, const mc_constant
 typedef struct {
     bool is_split;   // one call of mc_kernel::run is for them all: see mc/cpu/split.h
     bool is_checked; // by the check device, so each records the way that it came to a barrier
+    bool is_marked;  // at each statement, so that findings have exact lines
 } mc_msl_form;
 
-// Most kernels with barriers can be split; for any other, this clears form->is_split. A split
-// kernel that does not compile may still be valid, so try it again whole.
+// Most kernels with barriers can be split; for any other, this clears form->is_split. A kernel
+// that does not compile split or marked may still be valid, so try it again without.
 bool mc_msl_lower_as(const mc_msl_unit *unit, mc_msl_form *form, const char *kernel,
                      const mc_constant *constants, size_t constant_count, mc_text *code,
                      mc_error *error);

@@ -62,42 +62,38 @@ static bool has_lambda(const mc_token *tokens, mc_range range) {
     return false;
 }
 
-typedef void function_visitor(mc_lowering *lowering, const mc_outline *function, void *context);
-
-static void visit_functions(mc_lowering *lowering, const mc_outline *outline,
-                            function_visitor *visit, void *context) {
+void mc_visit_functions(mc_lowering *lowering, const mc_outline *outline,
+                        mc_function_visitor *visit, void *context) {
     if (outline->parameters && outline->tail && lowering->tokens[outline->end - 1].symbol == '}') {
         visit(lowering, outline, context);
     }
     for (mc_outline member = {0};
          outline->class_body && mc_next_member(lowering->tokens, outline->class_body, &member);) {
-        visit_functions(lowering, &member, visit, context);
+        mc_visit_functions(lowering, &member, visit, context);
     }
-}
-
-static mc_range body_of(const mc_lowering *lowering, const mc_outline *function) {
-    return mc_inside(lowering->tokens, lowering->tokens[function->end - 1].partner);
 }
 
 static void mark_function(mc_lowering *lowering, const mc_outline *function, void *changed) {
     uint8_t *usage = &lowering->usage[lowering->tokens[function->name].symbol];
-    if (!(*usage & MC_MEETS) && leads_to_meeting(lowering, body_of(lowering, function))) {
+    if (!(*usage & MC_MEETS) &&
+        leads_to_meeting(lowering, mc_function_body(lowering->tokens, function))) {
         *usage |= MC_MEETS;
         lowering->usage[S_OPERATOR] |=
-            has_lambda(lowering->tokens, body_of(lowering, function)) ? MC_MEETS : 0;
+            has_lambda(lowering->tokens, mc_function_body(lowering->tokens, function)) ? MC_MEETS
+                                                                                       : 0;
         *(bool *)changed = true;
     }
 }
 
 static void find_waits_in(mc_lowering *lowering, const mc_outline *function, void *unused) {
     (void)unused;
-    mc_find_overtaking_stores(lowering, function, body_of(lowering, function));
+    mc_find_overtaking_stores(lowering, function, mc_function_body(lowering->tokens, function));
 }
 
-static void visit_reached(mc_lowering *lowering, function_visitor *visit, void *context) {
+static void visit_reached(mc_lowering *lowering, mc_function_visitor *visit, void *context) {
     for (uint32_t i = 1; i < lowering->unit->declarations.count; i++) {
         if (lowering->reached[i]) {
-            visit_functions(lowering, &lowering->unit->declarations.items[i].at, visit, context);
+            mc_visit_functions(lowering, &lowering->unit->declarations.items[i].at, visit, context);
         }
     }
 }
@@ -250,7 +246,7 @@ static void plan_function(mc_lowering *lowering, const mc_outline *function, voi
         tokens[function->name].symbol != S_OPERATOR && function->qualifier > function->specifiers;
     if (!mc_find(tokens, mc_head(function), S_CONSTEXPR) &&
         !(tokens[function->name].flags & MC_ERASE)) {
-        plan_body(lowering, body_of(lowering, function),
+        plan_body(lowering, mc_function_body(lowering->tokens, function),
                   is_named ? ENTER_FUNCTION : ENTER_OPERATOR);
     }
 }
@@ -258,7 +254,7 @@ static void plan_function(mc_lowering *lowering, const mc_outline *function, voi
 void mc_plan_regions(mc_lowering *lowering, const mc_declaration *declaration) {
     lowering->region_notes.count = 0;
     if (lowering->has_meetings) {
-        visit_functions(lowering, &declaration->at, plan_function, NULL);
+        mc_visit_functions(lowering, &declaration->at, plan_function, NULL);
     }
 }
 

@@ -165,7 +165,7 @@ static uint32_t write_token(mc_lowering *lowering, uint32_t at) {
     return at + 1;
 }
 
-static void write_marks(mc_lowering *lowering, uint32_t at) {
+static void write_additions(mc_lowering *lowering, uint32_t at) {
     unsigned flags = lowering->tokens[at].flags;
     if (flags & (MC_ADD_INLINE | MC_ADD_CONSTEXPR | MC_ADD_DELETE)) {
         mc_move_to(lowering, &lowering->tokens[at]);
@@ -197,7 +197,7 @@ static void write_marks(mc_lowering *lowering, uint32_t at) {
 static void write_openers(mc_lowering *lowering, uint32_t at) {
     const mc_wrapping *wrapping = mc_wrapping_at(lowering, at);
     if (!wrapping->opens_arm && !wrapping->opens_choice && !wrapping->swizzle &&
-        !wrapping->opens_field && !wrapping->opens_touch && !wrapping->opens_mark) {
+        !wrapping->opens_field && !wrapping->opens_touch) {
         return;
     }
     mc_move_to(lowering, &lowering->tokens[at]);
@@ -213,9 +213,6 @@ static void write_openers(mc_lowering *lowering, uint32_t at) {
     if (wrapping->opens_touch) {
         mc_put(lowering, "(::mc::cpu::touch(),");
     }
-    if (wrapping->opens_mark) {
-        mc_put(lowering, "(::mc::cpu::mark_line(),");
-    }
 }
 
 static bool starts_statement(const mc_lowering *lowering, uint32_t at) {
@@ -227,7 +224,8 @@ static bool starts_statement(const mc_lowering *lowering, uint32_t at) {
 void mc_write_range(mc_lowering *lowering, mc_range range) {
     for (uint32_t at = range.begin; at < range.end && !lowering->failed;) {
         mc_write_region_notes(lowering, at);
-        write_marks(lowering, at);
+        mc_write_mark(lowering, at, mc_wrapping_at(lowering, at)->mark);
+        write_additions(lowering, at);
         if (lowering->tokens[at].flags & MC_ERASE) {
             at++;
             continue;
@@ -263,7 +261,9 @@ bool mc_begin_declaration(mc_lowering *lowering, const mc_declaration *declarati
         mc_plan_wrappings(lowering, range);
         if (lowering->form.is_checked) {
             mc_plan_touches(lowering, range);
-            mc_plan_marks(lowering, range);
+        }
+        if (lowering->form.is_marked) {
+            mc_plan_marks(lowering, declaration);
         }
     }
     return !lowering->failed;

@@ -25,6 +25,12 @@ static mc_variable *declared_by(const writer *w, const mc_split_step *step) {
     return step->kind == MC_STEP_DECLARATION ? &w->plan.variables.items[step->variable] : NULL;
 }
 
+// Its parts are written apart and out of order, so it cannot carry a mark as others do.
+static void mark_declaration(const writer *w, const mc_variable *variable) {
+    bool is_marked = w->lowering->form.is_marked && !variable->is_parameter;
+    mc_write_mark(w->lowering, variable->name, is_marked ? MC_MARK_IN_BLOCK : MC_NO_MARK);
+}
+
 static void write_declaration(const writer *w, const mc_variable *variable, bool as_const) {
     mc_write_range(w->lowering, variable->specifiers);
     mc_write_range(w->lowering, (mc_range){variable->declarator.begin, variable->name});
@@ -250,6 +256,7 @@ static void write_loop(const writer *w, loop steps) {
             mc_write_range(lowering, step->tokens);
             continue;
         }
+        mark_declaration(w, variable);
         if (variable->keeping == MC_KEPT_PER_THREAD) {
             write_construction(w, variable);
         }
@@ -274,6 +281,7 @@ static void write_group_step(const writer *w, const mc_split_step *step) {
     if (step->kind == MC_STEP_OPEN || step->kind == MC_STEP_CLOSE) {
         mc_put(lowering, step->kind == MC_STEP_OPEN ? "{" : "}");
     } else if (step->kind == MC_STEP_DECLARATION && !variable->is_parameter) {
+        mark_declaration(w, variable);
         write_declaration(w, variable, false);
     } else if (step->kind == MC_STEP_ONCE &&
                mc_write_storage(lowering, step->tokens.begin, step->tokens.end)) {
@@ -317,6 +325,9 @@ bool mc_write_split(mc_lowering *lowering, const mc_declaration *kernel) {
     const mc_outline *at = &kernel->at;
     bool ok = mc_plan_split(lowering, kernel, &w.plan) && mc_begin_declaration(lowering, kernel);
     if (ok) {
+        for (uint32_t i = 0; i < w.plan.variables.count; i++) {
+            mc_wrapping_at(lowering, w.plan.variables.items[i].specifiers.begin)->mark = MC_NO_MARK;
+        }
         mc_write_range(lowering, (mc_range){at->begin, at->tail});
         mc_put(lowering, ";");
         mc_write_range(lowering, (mc_range){at->begin, at->name});

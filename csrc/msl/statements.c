@@ -15,9 +15,21 @@ static uint32_t read_head(const mc_token *tokens, uint32_t at, mc_statement *sta
     return tokens[statement->head].symbol == '(' ? mc_skip(tokens, statement->head) : 0;
 }
 
-static uint32_t read_through(const mc_token *tokens, mc_range range, mc_symbol last) {
-    uint32_t found = mc_find(tokens, range, last);
+static uint32_t read_simple(const mc_token *tokens, mc_range range) {
+    uint32_t found = mc_find(tokens, range, ';');
     return found ? found + 1 : 0;
+}
+
+// Each ? in a case's value takes a colon of its own.
+static uint32_t read_label(const mc_token *tokens, mc_range range) {
+    int open_choices = 0;
+    for (uint32_t at = range.begin; at < range.end; at = mc_skip(tokens, at)) {
+        open_choices += (tokens[at].symbol == '?') - (tokens[at].symbol == ':');
+        if (open_choices < 0) {
+            return at + 1;
+        }
+    }
+    return 0;
 }
 
 static uint32_t read_by_kind(const mc_token *tokens, uint32_t at, uint32_t limit, int depth,
@@ -43,10 +55,10 @@ static uint32_t read_by_kind(const mc_token *tokens, uint32_t at, uint32_t limit
     case S_CASE:
     case S_DEFAULT:
         s->kind = S_CASE;
-        return read_through(tokens, (mc_range){at, limit}, ':');
+        return read_label(tokens, (mc_range){at, limit});
     default:
         s->kind = ';';
-        return read_through(tokens, (mc_range){at, limit}, ';');
+        return read_simple(tokens, (mc_range){at, limit});
     }
 }
 

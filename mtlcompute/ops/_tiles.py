@@ -36,6 +36,8 @@ def defines(device: Device, unit: Unit) -> dict[str, int]:
         return {"TILE_UNIT": unit}
     architecture = traits(device).architecture
     vector_bytes = {"x86-64-v4": 64, "x86-64-v3": 32}.get(architecture, 16)
+    if device.backend == "check":
+        vector_bytes = 16  # clang tells it of no access that is wider
     registers = 16 if architecture.startswith("x86") and vector_bytes < 64 else 32
     return {
         "TILE_UNIT": unit,

@@ -56,8 +56,8 @@ static void compile(mc_source *source, mc_msl_target target) {
         lower(unit, names[i], false);
         if (target == MC_MSL_CPU) {
             lower_as(unit, names[i], (mc_msl_form){.is_split = true});
-            lower_as(unit, names[i], (mc_msl_form){.is_split = true, .is_checked = true});
-            lower_as(unit, names[i], (mc_msl_form){.is_checked = true});
+            lower_as(unit, names[i], (mc_msl_form){true, true, true});
+            lower_as(unit, names[i], (mc_msl_form){.is_checked = true, .is_marked = true});
         }
     }
     mc_msl_free(unit);

@@ -36,7 +36,7 @@ static const mc_cpu_target TARGET = {
          "-mllvm -tsan-instrument-read-before-write -mllvm -enable-tail-merge=false "
          "-mllvm -simplifycfg-hoist-common=false -mllvm -simplifycfg-sink-common=false"},
     .recipe.edit_assembly = edit_assembly,
-    .form = {.is_split = true, .is_checked = true},
+    .form = {.is_split = true, .is_checked = true, .is_marked = true},
     .threadgroup_gap = MC_CHECK_THREADGROUP_GAP,
 };
 

@@ -223,11 +223,15 @@ void mc_report_race(mc_watch *watch, const mc_access *access, mc_stamp earlier,
 void mc_report_barrier(mc_watch *watch, mc_stamp one, mc_stamp other) {
     mc_text text = {0};
     party first = begin(watch, &text, "barrier", one), second = identify(watch, other);
+    bool is_one = first.place.line == second.place.line && first.place.path == second.place.path;
     mc_text_printf(&text,
-                   " and thread (%u, %u, %u) of the same group wait at different barriers; all "
-                   "must reach each barrier by the same branches and loop iterations",
-                   second.thread[0], second.thread[1], second.thread[2]);
-    write_line(&text, &first, "one waits here");
-    write_line(&text, &second, "the other waits here");
+                   " and thread (%u, %u, %u) of the same group %s; all must reach each barrier by "
+                   "the same branches and loop iterations",
+                   second.thread[0], second.thread[1], second.thread[2],
+                   is_one ? "came to one barrier by different ways" : "wait at different barriers");
+    write_line(&text, &first, is_one ? "both wait here" : "one waits here");
+    if (!is_one) {
+        write_line(&text, &second, "the other waits here");
+    }
     conclude(watch, &text, "barrier", &first);
 }

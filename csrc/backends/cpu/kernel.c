@@ -52,7 +52,7 @@ static bool compile_as(const mc_kernel *kernel, const mc_cpu_target *target, mc_
                        "#include <mc/cpu/entry.h>\n",
                        form->is_split || sees_groups(&code), copies_values);
         mc_cpu_recipe recipe = target->recipe;
-        recipe.is_attempt = form->is_split;
+        recipe.is_attempt = form->is_split || form->is_marked;
         ok = mc_cpu_compile(&kernel->library->source, &code, &recipe, image, error);
     }
     mc_text_free(&code);
@@ -63,8 +63,9 @@ static bool compile(const mc_kernel *kernel, const mc_cpu_target *target, bool c
                     mc_text *image, mc_error *error) {
     mc_msl_form form = target->form;
     bool ok = compile_as(kernel, target, &form, copies_values, image, error);
-    if (!ok && form.is_split && error->kind == MC_ERROR_COMPILE) {
+    while (!ok && (form.is_split || form.is_marked) && error->kind == MC_ERROR_COMPILE) {
         mc_error_clear(error);
+        form.is_marked &= form.is_split; // it is the last to go
         form.is_split = false;
         ok = compile_as(kernel, target, &form, copies_values, image, error);
     }

@@ -10,6 +10,16 @@
 
 #define __MC_SITE __builtin_return_address(0)
 
+// Starts each statement. It makes no instruction, but gets a line, and clang moves no access across
+// it. With the clobber, g++ would keep private values in memory.
+#ifdef __clang__
+#define __MC_MARK_CLOBBERS : : "memory"
+#else
+#define __MC_MARK_CLOBBERS
+#endif
+#define __MC_MARK_LINE                                                                             \
+    (__builtin_is_constant_evaluated() ? void() : ({ asm volatile("" : __MC_MARK_CLOBBERS); }))
+
 namespace mc::cpu {
 
 template <class T> constexpr unsigned long pointee_size = sizeof(T);
@@ -24,9 +34,6 @@ template <class V, when<shape<V>::is_vector> = 0> __MC_INLINE constexpr V &opera
     return v;
 }
 #endif
-
-// A call for the front end to put on a line that might have no code; see csrc/msl/marks.c.
-__MC_UNWATCHED static void mark_line() { asm volatile("" ::: "memory"); }
 
 // Constant tables are initialised as the kernel is loaded, before the back end has set its hooks.
 template <class... Arguments> __MC_UNWATCHED static void ignore(Arguments...) {}

@@ -27,7 +27,10 @@ template <class Name, class T, unsigned long Alignment> struct threadgroup_array
     static __MC_INLINE void count_in() { (void)&record; }
 
     // Constant once the kernel is loaded, which the compiler could not know after a barrier.
-    __attribute__((const, noinline, assume_aligned(64))) static T *find(mc_cpu_arena *arena) {
+#ifndef __clang__ // whose sanitizer would test the claim at run time
+    __attribute__((assume_aligned(64)))
+#endif
+    __attribute__((const, noinline)) static T *find(mc_cpu_arena *arena) {
         return reinterpret_cast<T *>(reinterpret_cast<char *>(arena) + record.offset);
     }
 };
