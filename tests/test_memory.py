@@ -69,7 +69,8 @@ host = np.ones(1 << 18, 'f4')
 def test_check_takes_memory_in_proportion_to_the_buffers(run_python):
     program = f"""{RESIDENT}
 dev = mc.Device("check")
-kernel = dev.kernel("kernel void k(device float *y, uint i [[thread_position_in_grid]]) {{y[i]++;}}")
+source = "kernel void k(device float *y, uint i [[thread_position_in_grid]]) {{ y[i]++; }}"
+kernel = dev.kernel(source)
 y = dev.zeros(1 << 21)
 kernel(y[:64]); dev.synchronize()
 before = peak()
