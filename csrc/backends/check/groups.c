@@ -113,7 +113,7 @@ static void schedule(void) {
                       &observer);
     } while (watch->turns &&
              mc_turns_claim(watch->turns, watch->seat, &watch->next_group, &watch->end_group));
-    mc_worker_abandon(watch->worker, MC_FAULT_NONE);
+    mc_fibers_switch(&(mc_cpu_context){.next = &watch->task});
 }
 
 // The scheduler moves into the arena too, since it calls the kernel's code for SIMD-group calls.
@@ -122,5 +122,7 @@ void mc_check_run_groups(mc_watch *watch, uint64_t first, uint64_t end) {
     watch->end_group = end;
     mc_cpu_context start =
         mc_fibers_context(mc_fibers_spare_stack(&watch->worker->fibers), schedule);
-    mc_fibers_switch(&(mc_cpu_context){.next = &start});
+    watch->task.next = &start;
+    mc_fibers_switch(&watch->task);
+    watch->task.next = NULL;
 }

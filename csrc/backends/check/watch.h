@@ -59,6 +59,7 @@ typedef struct {
     mc_history history;
     mc_writers writers;
     mc_worker *worker;
+    mc_cpu_context task; // where the worker's task waits while groups run
     const mc_step *step;
     size_t section_entry; // where the history begins
     uint64_t next_group, end_group;
@@ -128,7 +129,7 @@ bool mc_check_try_sharing(mc_executor *executor, const mc_step *step, mc_fault *
 
 // The rest run inside a worker's task, and abandon it at a finding.
 
-// groups.c: goes on to any that watch->turns has, and does not return.
+// groups.c: goes on to any that watch->turns has.
 void mc_check_run_groups(mc_watch *watch, uint64_t first, uint64_t end);
 // After each tick.
 void mc_watch_note_time(mc_watch *watch);
