@@ -298,6 +298,20 @@ def test_restrict_pointers_reach_the_right_arguments(dev, count):
         assert_array_equal(out.numpy(), 5 * np.arange(1, count + 1) @ x)
 
 
+@pytest.mark.parametrize("count", [1, 4, 7])
+def test_a_reference_to_a_scalar_reaches_all_that_was_passed(dev, count):
+    kernel = dev.kernel("""
+    kernel void spread(constant short &gain, constant int &first, device int *out,
+                       uint i [[thread_position_in_grid]]) {
+        out[i] = gain * (&first)[i];
+    }""")
+    values = np.arange(5, 5 + count, dtype=np.int32)
+    for passed in values, dev.array(values):
+        out = dev.zeros(count, "i4")
+        kernel(-3, passed, out, threads=count)
+        assert_array_equal(out.numpy(), -3 * values)
+
+
 def test_a_parameter_named_threads_goes_by_position(dev, lib):
     out = dev.zeros(1, "u4")
     lib.clash(out, 40, np.int64([2]), threads=1)

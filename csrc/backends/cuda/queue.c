@@ -14,7 +14,8 @@
 enum { MAX_UNROLLED_NODES = 8192 };
 
 // A wait polls for this long, and then sleeps for a small part of the time that it has waited.
-static const double SPIN_SECONDS = 1e-3;
+// Even the shortest sleep takes some 70 microseconds, which a short wait would notice.
+static const double SPIN_SECONDS = 5e-3;
 static const double SLEEP_FRACTION = 1.0 / 64;
 
 // A batch's events. Tickets are reused and never freed; the backlog bounds their number.
@@ -177,7 +178,7 @@ static int poll_event(void *event, double seconds) {
     double start = mc_host_seconds();
     for (double waited = 0; result == CUDA_ERROR_NOT_READY && waited < seconds;) {
         if (waited > SPIN_SECONDS) {
-            double pause = MC_MIN(waited * SLEEP_FRACTION, SPIN_SECONDS);
+            double pause = waited * SLEEP_FRACTION;
             nanosleep(&(struct timespec){.tv_nsec = (long)(pause * 1e9)}, NULL);
         }
         result = mc_cu.cuEventQuery(event);

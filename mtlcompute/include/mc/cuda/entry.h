@@ -79,9 +79,24 @@ struct parameters {
     alignas(rest_bytes ? 16 : 1) unsigned char rest[rest_bytes ? rest_bytes : 1];
 };
 
-template <unsigned Index> __MC_INLINE void *buffer(const parameters &given) {
+struct alignas(16) value_unit {
+    unsigned words[4];
+};
+
+template <class T> constexpr bool refers_to_scalar = false;
+template <class T> constexpr bool refers_to_scalar<const T &> = is_scalar<T>;
+
+// Scalars are copied, since NVRTC fears that any store may change a parameter. It then cannot tell
+// apart the addresses made from one, and each load waits for the store before it. Larger values
+// stay where they are, as indexing a copy would put it in local memory.
+template <unsigned Index> __MC_INLINE void *buffer(const parameters &given, value_unit &copy) {
     constexpr unsigned offset = value_offset(Index), position = pointer_position(Index);
-    if constexpr (value_offset(Index + 1) > offset) {
+    constexpr unsigned size = value_offset(Index + 1) - offset;
+    using declared = typename type_at<Index, kernel::buffer_types>::type;
+    if constexpr (size == sizeof copy && refers_to_scalar<declared>) {
+        copy = *reinterpret_cast<const value_unit *>(given.rest + offset);
+        return &copy;
+    } else if constexpr (size > 0) {
         return const_cast<unsigned char *>(given.rest + offset);
     } else {
         return given.pointers[position];
@@ -177,7 +192,8 @@ __MC_INLINE void run_thread(indices<Buffer...>, indices<Slot...>,
     for (int axis = 0; axis < 3; axis++) {
         at.thread_position_in_grid[axis] = start[axis] + at.thread_position_in_threadgroup[axis];
     }
-    void *buffers[] = {buffer<Buffer>(given)..., nullptr};
+    value_unit copies[kernel::buffer_count + 1];
+    void *buffers[] = {buffer<Buffer>(given, copies[Buffer])..., nullptr};
     __MC_EACH_RESTRICTED(__MC_USE)
     void *const threadgroup[] = {slot(given, Slot)..., nullptr};
     kernel::run(at, buffers, threadgroup);
