@@ -96,6 +96,7 @@ class Backend(base.BaseBackend):
         return int(value)
 
     def _malloc_impl(self, nbytes: int) -> Buffer:
+        self.queue.problem_bytes += nbytes
         # A view passes its whole allocation to a kernel, as floats.
         return self.device.zeros(-(-nbytes // 4), np.float32)
 

@@ -43,6 +43,15 @@ def _scratch_like(backend: Any, out: Any) -> Buffer:
     return scratch
 
 
+def _signed_index(source: str, meta: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """As in GiMMiK's CUDA. An index that may wrap makes each load wait for the last store."""
+    position, test = "uint i [[thread_position_in_grid]]", "if (i < n)"
+    if source.count(position) == source.count(test) == 1:
+        source = source.replace(position, "uint column [[thread_position_in_grid]]")
+        source = source.replace(test, f"const int i = column; {test}")
+    return source, meta
+
+
 class Dense(BaseKernelProvider):
     def __init__(self, backend: Any) -> None:
         super().__init__(backend)
@@ -114,6 +123,8 @@ class Unrolled(BaseKernelProvider):
         if traits(self.backend.device).serial_threads:
             # The first two need no barrier. The rest share work within a threadgroup.
             offers = itertools.starmap(_cpu.loop_in_product, itertools.islice(offers, 2))
+        elif self.backend.device.backend == "cuda":
+            offers = itertools.starmap(_signed_index, offers)
         build = self.backend.compiler.build
         return [
             _Variant(Program(build(name, source).result, ()), meta["grid"], meta["threadgroup"])

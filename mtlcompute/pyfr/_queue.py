@@ -1,7 +1,7 @@
-"""Turns what PyFR runs between two waits into one replay of a recorded graph.
+"""Turns what PyFR runs between two waits into a replay or two of recorded graphs.
 
-PyFR issues a time step as a dozen or more small graphs and loose kernels, and then waits. Nothing
-is launched until that wait, or until a matrix is read or written. The sequence of kernels is then
+PyFR issues a time step as a dozen or more small graphs and loose kernels, and then waits. They are
+held back until that wait, or until a matrix is read or written. The sequence of kernels is then
 the key to a graph, which is recorded the first time. PyFR rebinds scalars such as the time before
 each use of a kernel, so each use takes a copy of them, and has Params of its own in the graph.
 
@@ -22,6 +22,8 @@ Entry = tuple[Any, bool]  # a PyFR kernel, and whether it may overlap the group 
 _PARAM_NAMES = [f"p{number}" for number in range(64)]  # as many as a graph may have
 _MAX_PENDING = 256  # keeps the device busy when waits are far apart
 _MAX_GRAPHS = 256
+_HEAD_START = 8  # kernels
+_LARGE_PROBLEM_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Queue:
         self._device = device
         self._pending: list[Entry] = []
         self._values: list[float] = []
+        self._is_idle = True
+        self.problem_bytes = 0
         self._graph_for = functools.lru_cache(_MAX_GRAPHS)(functools.partial(_record, device))
 
     def add(self, entries: Iterable[Entry]) -> None:
@@ -99,7 +103,10 @@ class Queue:
                     self.submit()
                 self._values += scalars
             self._pending.append(entry)
-        if len(self._pending) >= _MAX_PENDING:
+        # A large problem's first kernels run while the host issues the rest. On a small one that
+        # would cost more, in a second replay, than it hides.
+        starts_early = self._is_idle and self.problem_bytes >= _LARGE_PROBLEM_BYTES
+        if len(self._pending) >= (_HEAD_START if starts_early else _MAX_PENDING):
             self.submit()
 
     def submit(self) -> None:
@@ -108,7 +115,9 @@ class Queue:
             values, self._values = self._values, []
             params: dict[str, Any] = dict(zip(_PARAM_NAMES, values, strict=False))
             self._graph_for(entries).run(**params)
+            self._is_idle = False
 
     def wait(self) -> None:
         self.submit()
         self._device.synchronize()
+        self._is_idle = True

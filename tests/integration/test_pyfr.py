@@ -1,7 +1,12 @@
+import itertools
+
 import numpy as np
 import pyfr_cases as cases
 import pyfr_vortex as vortex
 import pytest
+from gimmik import MetalMatMul
+
+from mtlcompute.pyfr._products import _signed_index
 
 DENSE = {"products": "dense"}  # compiles least
 
@@ -84,6 +89,33 @@ def test_products_of_slices(dev, rng, products):
     backend.run_kernels([product])
     before[1:6] = 2 * np.einsum("mk,kve->mve", operator, right[2:]) + 0.5 * before[1:6]
     np.testing.assert_allclose(out.get(), before, atol=1e-5)
+
+
+def test_a_signed_index_leaves_a_product_as_it_was(dev, rng):
+    operator, b, before = (rng.normal(size=s).astype("f4") for s in [(5, 7), (7, 70), (5, 70)])
+    generator = MetalMatMul(operator, beta=1, n=70, ldb=70, ldc=70)
+    for offer in itertools.islice(generator.kernels(operator.dtype), 2):
+        source, meta = _signed_index(*offer)
+        assert "uint i " in offer[0]
+        assert "uint i " not in source
+        out = dev.array(before)
+        dev.kernel(source)(dev.array(b), out, threads=meta["grid"], group_size=meta["threadgroup"])
+        np.testing.assert_allclose(out.numpy(), before + operator @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize(("elements", "sent_ahead"), [(45, 0), (2**23, 8)])
+def test_a_large_problem_starts_before_the_wait(dev, elements, sent_ahead):
+    backend = cases.make_backend(cases.configure(on(dev)))
+    shape = 1, 1, elements
+    total, ones = (backend.matrix(shape, np.full(shape, value, "f4")) for value in (0, 1))
+    add = backend.kernel("axnpby", total, ones)
+    add.bind(1.0, 1.0)
+    for step in range(2):
+        for _ in range(20):
+            backend.run_kernels([add])
+        assert total.flat[:1].item() == 20 * step + sent_ahead
+        backend.wait()
+    assert np.all(total.get() == 40)
 
 
 def test_each_use_of_a_kernel_keeps_its_own_scalars(dev, rng):
