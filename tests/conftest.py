@@ -90,13 +90,14 @@ def run_python(tmp_path):
     """Runs a program in a new interpreter, with `np` and `mc` imported, and returns its result."""
 
     def run(program, *, check=True, timeout=120, **environment):
+        paths = filter(None, [str(Path(mc.__file__).parents[1]), os.environ.get("PYTHONPATH")])
         result = subprocess.run(
             [
                 sys.executable,
                 "-c",
                 "import numpy as np, mtlcompute as mc\n" + textwrap.dedent(program),
             ],
-            env=os.environ | {"PYTHONPATH": str(Path(mc.__file__).parents[1])} | environment,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment,
             cwd=tmp_path,
             capture_output=True,
             text=True,
