@@ -5,9 +5,7 @@ element, and finds it by a division, which stops a compiler from vectorising acr
 a thread loops over all 32.
 """
 
-import math
 import re
-from typing import Any
 
 from pyfr.backends.metal.generator import MetalKernelGenerator
 
@@ -37,19 +35,6 @@ class Generator(MetalKernelGenerator):
     }}
 }}
 """
-
-
-def loop_in_product(source: str, meta: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Gives each thread a run of columns. An unsigned index under a test does not vectorise."""
-    position, test = "uint i [[thread_position_in_grid]]", "if (i < n)"
-    if not source.count(position) == source.count(test) == 1:
-        return source, meta
-    columns = meta["grid"][0]
-    length = math.gcd(columns, 32)
-    source = source.replace(position, "uint run [[thread_position_in_grid]]").replace(
-        test, f"for (int i = int(run) * {length}, left = {length}; left > 0; i++, left--)"
-    )
-    return source, {"grid": (columns // length, 1, 1), "threadgroup": GROUP}
 
 
 def loop_in_axnpby(source: str) -> str:

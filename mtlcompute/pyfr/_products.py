@@ -21,6 +21,7 @@ from mtlcompute.pyfr._providers import Work
 from mtlcompute.pyfr._queue import Launcher, Program, Size
 
 _SECONDS_PER_SAMPLE = 2e-3
+_COLUMN_TEST = "if (i < n)"
 
 
 def _measure(backend: Any, launch: Callable[[], object]) -> float:
@@ -43,13 +44,28 @@ def _scratch_like(backend: Any, out: Any) -> Buffer:
     return scratch
 
 
+def _reindex(source: str, header: str) -> str | None:
+    """Puts `header` for the test of the column `i`, which it must define from the thread `run`."""
+    position = "uint i [[thread_position_in_grid]]"
+    if not source.count(position) == source.count(_COLUMN_TEST) == 1:
+        return None
+    source = source.replace(position, "uint run [[thread_position_in_grid]]")
+    return source.replace(_COLUMN_TEST, header)
+
+
+def _loop_over_columns(source: str, meta: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Gives each thread a run of columns. An unsigned index under a test does not vectorise."""
+    columns = meta["grid"][0]
+    length = math.gcd(columns, 32)
+    loop = f"for (int i = int(run) * {length}, left = {length}; left > 0; i++, left--)"
+    if looped := _reindex(source, loop):
+        return looped, {"grid": (columns // length, 1, 1), "threadgroup": _cpu.GROUP}
+    return source, meta
+
+
 def _signed_index(source: str, meta: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """As in GiMMiK's CUDA. An index that may wrap makes each load wait for the last store."""
-    position, test = "uint i [[thread_position_in_grid]]", "if (i < n)"
-    if source.count(position) == source.count(test) == 1:
-        source = source.replace(position, "uint column [[thread_position_in_grid]]")
-        source = source.replace(test, f"const int i = column; {test}")
-    return source, meta
+    return _reindex(source, f"const int i = run; {_COLUMN_TEST}") or source, meta
 
 
 class Dense(BaseKernelProvider):
@@ -122,7 +138,7 @@ class Unrolled(BaseKernelProvider):
         offers = generator.kernels(a.dtype, kname=name, max_nnz=self._max_nonzeros)
         if traits(self.backend.device).serial_threads:
             # The first two need no barrier. The rest share work within a threadgroup.
-            offers = itertools.starmap(_cpu.loop_in_product, itertools.islice(offers, 2))
+            offers = itertools.starmap(_loop_over_columns, itertools.islice(offers, 2))
         elif self.backend.device.backend == "cuda":
             offers = itertools.starmap(_signed_index, offers)
         build = self.backend.compiler.build

@@ -56,16 +56,21 @@ static bool has_padding(const mc_type *type) {
     return !is_plain || type->size == 1 || type->size != lanes * mc_scalars[type->scalar].size;
 }
 
-// Memory that nothing writes needs no history.
-static bool can_race(const mc_step *step, const mc_argument *argument) {
-    const mc_command *command = step->command;
-    for (size_t i = 0; command->kind == MC_COMMAND_DISPATCH && i < command->argument_count; i++) {
+bool mc_check_may_change(const mc_command *command, const mc_argument *argument) {
+    for (size_t i = 0; argument->storage && i < command->argument_count; i++) {
         const mc_argument *other = &command->arguments[i];
         if (other->storage == argument->storage && other->access & MC_WRITES) {
             return true;
         }
     }
-    return step->has_company && argument->access != 0;
+    return false;
+}
+
+// Memory that nothing writes needs no history.
+static bool can_race(const mc_step *step, const mc_argument *argument) {
+    const mc_command *command = step->command;
+    return (command->kind == MC_COMMAND_DISPATCH && mc_check_may_change(command, argument)) ||
+           (step->has_company && argument->access != 0);
 }
 
 static bool add_argument(mc_watch *watch, size_t index, void *room_for_value) {

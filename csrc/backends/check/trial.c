@@ -24,21 +24,6 @@ typedef struct {
     mc_turns *turns;
 } trial;
 
-static bool is_written(const mc_argument *argument) {
-    return argument->storage && argument->access & MC_WRITES;
-}
-
-// A kernel can cast the const off any view of a buffer that it may write.
-static bool may_change(const mc_command *command, const mc_argument *argument) {
-    for (size_t i = 0; i < command->argument_count; i++) {
-        if (is_written(&command->arguments[i]) &&
-            command->arguments[i].storage == argument->storage) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool is_worth_sharing(const mc_team *team, const mc_step *step) {
     const mc_command *command = step->command;
     const mc_cpu_module *module = command->dispatch.variant;
@@ -47,7 +32,9 @@ static bool is_worth_sharing(const mc_team *team, const mc_step *step) {
     double groups = (double)mc_grid_group_count(grid), cost = TRIAL_SECONDS;
     for (size_t i = 0; i < command->argument_count; i++) {
         const mc_argument *argument = &command->arguments[i];
-        cost += may_change(command, argument) ? (double)argument->size * SNAPSHOT_BYTE_SECONDS : 0;
+        cost += mc_check_may_change(command, argument)
+                    ? (double)argument->size * SNAPSHOT_BYTE_SECONDS
+                    : 0;
     }
     return team->size > 1 && groups > 2 && !step->has_company && !module->runs_in_order &&
            MC_MAX(groups * module->unit_seconds, threads * LEAST_THREAD_SECONDS) > cost;
@@ -58,7 +45,7 @@ typedef void bytes_visitor(void *bytes, size_t size, void *context);
 static void visit_changeable(const mc_command *command, bytes_visitor *visit, void *context) {
     for (size_t i = 0; i < command->argument_count; i++) {
         const mc_argument *argument = &command->arguments[i];
-        if (argument->size == 0 || !may_change(command, argument)) {
+        if (argument->size == 0 || !mc_check_may_change(command, argument)) {
             continue;
         }
         visit((char *)argument->storage->block.host + argument->offset, argument->size, context);

@@ -118,6 +118,8 @@ void mc_watch_copy_arguments(mc_watch *watch, const mc_watch *leader);
 bool mc_watch_arena(mc_watch *watch);
 // Again whenever its size or its shadow changes.
 void mc_span_set_short_cuts(mc_span *span);
+// A kernel can cast the const off any view of a buffer that it may write.
+bool mc_check_may_change(const mc_command *command, const mc_argument *argument);
 // The address that the sites in a dispatch's stamps count from.
 uintptr_t mc_check_code_start(const mc_command *dispatch);
 
