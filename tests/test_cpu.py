@@ -240,7 +240,6 @@ def test_a_bad_thread_count_is_explained(run_python, setting):
     assert f"DeviceError: MTLCOMPUTE_NUM_THREADS is '{setting}'" in result.stderr
 
 
-@linux_only
 def test_a_fault_stops_a_worker_that_waits_for_it(run_python):
     program = """
     dev = mc.Device("cpu")
@@ -258,6 +257,7 @@ def test_a_fault_stops_a_worker_that_waits_for_it(run_python):
     assert "KernelError" in result.stderr
 
 
+@linux_only
 def test_small_buffers_share_mappings_and_kernels_keep_no_files(cpu):
     def mappings():
         return len(Path("/proc/self/maps").read_text().splitlines())
